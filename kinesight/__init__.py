@@ -1,0 +1,25 @@
+"""Learn your own actions from video clips, and recognise them in new video from RGB alone."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# These libraries read their switches on import, so the switches are set before any of them loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from kinesight.client import Client
+    from kinesight.errors import KinesightError
+    from kinesight.predictor import Predictor
+
+__all__ = ["Client", "KinesightError", "Predictor"]
+
+_HOMES = {"Client": "client", "KinesightError": "errors", "Predictor": "predictor"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, which keeps `kinesight --help` quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kinesight' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"kinesight.{_HOMES[name]}"), name)

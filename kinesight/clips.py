@@ -1,0 +1,43 @@
+"""What a clip is, and the one time grid on which all clips are sampled."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+
+# Video at 15, 30 and 60 frames a second shows the same pictures at these instants.
+TICKS_PER_SECOND = 15
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A video, named by the SHA-256 of its bytes, and a range of it in seconds."""
+
+    video_id: str
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    """A clip as the trainer sees it. With no labels it still teaches the motion pathway."""
+
+    clip: Clip
+    name: str
+    labels: tuple[str, ...] = ()
+    split: Split | None = None
+    group: str | None = None
+
+
+def ticks_between(start: float | None, end: float | None, video_seconds: float) -> range:
+    """The ticks of a range, cut to the video. Never fewer than two, so motion is defined."""
+    total = max(2, _first_tick_from(video_seconds))
+    first = min(_first_tick_from(start or 0.0), total - 2)
+    stop = total if end is None else min(total, _first_tick_from(end))
+    return range(first, max(stop, first + 2))
+
+
+def _first_tick_from(seconds: float) -> int:
+    # The slack absorbs timestamps that a container has rounded to the millisecond.
+    return math.ceil(seconds * TICKS_PER_SECOND - 0.05)

@@ -1,0 +1,1 @@
+"""The HTTP API, the predictor endpoint and the web page."""

@@ -1,0 +1,62 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"the test videos are not at {SHARED_DATA}")
+    return SHARED_DATA
+
+
+class Command(subprocess.CompletedProcess):
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+@pytest.fixture(scope="session")
+def session_store(tmp_path_factory):
+    """One store for the whole run, so that no clip is extracted twice."""
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.fixture(scope="session")
+def kinesight(session_store):
+    """Runs the real command. Keywords become settings: `threads=1` is KINESIGHT_THREADS=1."""
+
+    def run(*arguments, status=0, cwd=None, **settings):
+        settings = {"store_url": session_store} | settings
+        variables = {f"KINESIGHT_{name.upper()}": str(value) for name, value in settings.items()}
+        done = subprocess.run(
+            [Path(sys.executable).with_name("kinesight"), *map(str, arguments)],
+            env=os.environ | variables,
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return Command(done.args, done.returncode, done.stdout, done.stderr)
+
+    return run
