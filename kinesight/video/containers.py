@@ -1,0 +1,86 @@
+"""Opens untrusted bytes with FFmpeg, and picks the stream to decode."""
+
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from kinesight.errors import VideoError
+from kinesight.settings import Settings
+from kinesight.video.reader import check_size
+
+# Playlists and scripts are left out: they can name other files and URLs.
+VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,gif,ogg,mxf,yuv4mpegpipe,h264,hevc,mpegvideo"
+PICTURE_FORMATS = "jpeg_pipe,png_pipe,bmp_pipe,webp_pipe,tiff_pipe,ppm_pipe,pgm_pipe"
+
+# Below this, handing frames between threads costs more than it saves.
+_PIXELS_WORTH_THREADS = 640 * 480
+# These decoders mark a damaged frame. The others tell only when asked to stop at errors.
+_MARK_DAMAGE = {"h264", "mpeg4", "mpeg2video", "mpeg1video"}
+
+
+class _Nameless:
+    """A file without its name, so that FFmpeg goes by the content and not the extension."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.read, self.tell = file.read, file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError, OverflowError):
+            return -1  # a damaged header can point anywhere
+
+
+def open_container(
+    file: BinaryIO, name: str, settings: Settings, formats: str = VIDEO_FORMATS
+) -> InputContainer:
+    if file.seek(0, 2) == 0:
+        raise VideoError(f"{name} is empty.")
+    file.seek(0)
+    try:
+        return av.open(
+            _Nameless(file),
+            "r",
+            container_options={"format_whitelist": formats, "protocol_whitelist": "none"},
+            options={"max_pixels": str(_padded_pixel_limit(settings))},
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        kind = "video" if formats == VIDEO_FORMATS else "picture"
+        raise VideoError(
+            f"{name} is not a {kind} in a known format, or is damaged or cut short."
+        ) from error
+
+
+def main_stream(container: InputContainer, name: str, settings: Settings) -> av.VideoStream:
+    """The largest moving picture, with its decoder set up. Other streams are left unread."""
+    stills = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & stills]
+    if not streams:
+        raise VideoError(f"{name} has no video stream.")
+    streams = [stream for stream in streams if stream.codec_context is not None]
+    if not streams:
+        raise VideoError(f"{name} is in a video codec that cannot be decoded.")
+    stream = max(streams, key=_rank)
+    check_size(name, stream.width, stream.height, settings)
+
+    decoder = stream.codec_context
+    checks = "crccheck" if decoder.name in _MARK_DAMAGE else "crccheck+explode"
+    decoder.options = {"max_pixels": str(_padded_pixel_limit(settings)), "err_detect": checks}
+    large = stream.width * stream.height > _PIXELS_WORTH_THREADS
+    decoder.thread_count = min(settings.threads, 8) if large else 1
+    decoder.thread_type = av.codec.context.ThreadType.FRAME  # slice threads hide damage
+    return stream
+
+
+def _rank(stream: av.VideoStream) -> tuple[bool, int, bool]:
+    is_default = bool(stream.disposition & Disposition.default)
+    return stream.frames != 1, stream.width * stream.height, is_default
+
+
+def _padded_pixel_limit(settings: Settings) -> int:
+    """Decoders count their padding too. `check_size` holds the exact limit."""
+    return min(settings.max_frame_pixels * 5 // 4 + 2**16, 2**31 - 1)

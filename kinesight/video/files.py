@@ -1,0 +1,91 @@
+"""A video file: which frames to decode for the ticks that are wanted, and whether it is whole."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+import av
+
+from kinesight.clips import TICKS_PER_SECOND, ticks_between
+from kinesight.errors import VideoError
+from kinesight.settings import Settings
+from kinesight.video.cursor import Cursor
+from kinesight.video.frame import Display, Frame
+from kinesight.video.packets import Packets
+from kinesight.video.reader import Video, check_length, check_size, only_a_picture
+
+
+class VideoFile(Video):
+    def __init__(self, file: BinaryIO, name: str, settings: Settings, owned: ExitStack) -> None:
+        """Takes over what `owned` holds, and closes it with the video."""
+        self.name, self._file = name, file
+        with ExitStack() as cleanup, self._decoding():
+            self._packets = packets = Packets(file, name, settings)
+            cleanup.callback(packets.close)
+            ending = packets.measure()
+            if ending is None:
+                raise VideoError(f"{name} has no frames.")
+            self._cursor = cursor = Cursor(packets, name)
+            self._display = Display(cursor.picture, packets.stream.sample_aspect_ratio)
+            self.width, self.height = self._display.width, self._display.height
+            check_size(name, self.width, self.height, settings)
+
+            self._last_seconds, self.seconds = map(cursor.seconds_of, ending)
+            self._ending_checked = False
+            if not packets.has_display_times:
+                last_duration = self.seconds - self._last_seconds
+                self._check_ending()
+                self._last_seconds, self.seconds = cursor.seconds, cursor.seconds + last_duration
+            if self._last_seconds <= 0:
+                raise only_a_picture(name)
+            check_length(name, self.seconds, settings)
+            owned.push(cleanup.pop_all())
+        self._cleanup = owned.pop_all()
+
+    def frames(self) -> Iterator[Frame]:
+        with self._decoding():
+            self._cursor.begin(0, wanted=None)
+            yield self._frame()
+            while self._cursor.step():
+                yield self._frame()
+            self._check_ending()
+
+    def at_ticks(self, ticks: Iterable[int], *, verify: bool = False) -> Iterator[Frame]:
+        instants = [tick / TICKS_PER_SECOND for tick in ticks]
+        if not instants:
+            return
+        last_instant = ticks_between(None, None, self.seconds)[-1] / TICKS_PER_SECOND
+        with self._decoding():
+            self._cursor.begin(instants[0], wanted=None if verify else instants)
+            for count, instant in enumerate(instants, 1):
+                self._cursor.move_to(instant)
+                frame = self._frame()
+                # Before the last frame is handed over, since a caller need not ask for more.
+                if count == len(instants) and verify and instant >= last_instant:
+                    self._decode_to_end()
+                elif count == len(instants) and not verify:
+                    self._check_ending()
+                yield frame
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _frame(self) -> Frame:
+        return Frame(self._cursor.seconds, self._cursor.picture, self._display)
+
+    def _check_ending(self) -> None:
+        if not self._ending_checked:
+            self._cursor.skip_towards(self._last_seconds)
+            self._decode_to_end()
+
+    def _decode_to_end(self) -> None:
+        while self._cursor.step():
+            pass
+        self._ending_checked = True
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise VideoError(f"{self.name} is damaged or cut short.") from error

@@ -1,0 +1,122 @@
+"""Turns a decoded picture into upright, square-pixel, ordinary-range arrays of any size."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import av.filter
+import numpy as np
+from av.video.reformatter import ColorPrimaries, Colorspace, Interpolation, VideoReformatter
+
+from kinesight.video import hdr
+
+Size = tuple[int, int]
+
+_UNTAGGED = 2
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Display:
+    """How one video's pictures are shown. Its first picture settles the size and orientation."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None = None) -> None:
+        self._transposed, self._row_step, self._column_step = _orientation(first)
+        size = max(1, round(first.width * (pixel_aspect or 1))), first.height
+        self.width, self.height = size[::-1] if self._transposed else size
+        self._scalers: dict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
+        self._lock = threading.Lock()
+
+    def render(self, picture: av.VideoFrame, size_wh: Size | None, *, grey: bool) -> np.ndarray:
+        width, height = size_wh or (self.width, self.height)
+        stored_wh = (height, width) if self._transposed else (width, height)
+        if picture.color_trc in hdr.TRANSFERS:
+            pixels = hdr.tone_map(
+                self._scale(picture, stored_wh, "rgb48le"),
+                picture.color_trc,
+                wide_gamut=picture.color_primaries != ColorPrimaries.BT709,
+            )
+            if grey:
+                pixels = (pixels @ _LUMA + 0.5).astype(np.uint8)
+        else:
+            pixels = self._scale(picture, stored_wh, "gray" if grey else "rgb24")
+        if self._transposed:
+            pixels = pixels.swapaxes(0, 1)
+        # Always a copy: a picture that needed no conversion still belongs to the decoder.
+        return pixels[:: self._row_step, :: self._column_step].copy()
+
+    def _scale(self, picture: av.VideoFrame, size_wh: Size, pixel_format: str) -> np.ndarray:
+        colorspace = _assumed_colorspace(picture) if pixel_format != "gray" else None
+        with self._lock:
+            scaled = self._scalers[pixel_format, size_wh].reformat(
+                _top_field(picture) if picture.interlaced_frame else picture,
+                *size_wh,
+                pixel_format,
+                src_colorspace=colorspace,
+                # swscale widens this filter as it shrinks, so it does not alias.
+                interpolation=Interpolation.BILINEAR,
+                threads=1,
+            )
+        return scaled.to_ndarray()
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture and its time from the start of the video. Pixels are converted on request."""
+
+    seconds: float
+    picture: av.VideoFrame
+    display: Display
+
+    @property
+    def width(self) -> int:
+        return self.display.width
+
+    @property
+    def height(self) -> int:
+        return self.display.height
+
+    def rgb(self, size_wh: Size | None = None) -> np.ndarray:
+        """(height, width, 3) uint8."""
+        return self.display.render(self.picture, size_wh, grey=False)
+
+    def grey(self, size_wh: Size | None = None) -> np.ndarray:
+        """(height, width) uint8, from 0 for black to 255 for white."""
+        return self.display.render(self.picture, size_wh, grey=True)
+
+
+def _orientation(picture: av.VideoFrame) -> tuple[bool, int, int]:
+    """Whether to swap the axes, then the steps through rows and columns (-1 flips)."""
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    # The stored pixel (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    transposed = abs(b) > abs(a)
+    down, right = (b, c) if transposed else (d, a)
+    return transposed, -1 if down < 0 else 1, -1 if right < 0 else 1
+
+
+def _assumed_colorspace(picture: av.VideoFrame) -> Colorspace | None:
+    """What players take an untagged picture to be, where swscale would say BT.601."""
+    if picture.colorspace != _UNTAGGED or picture.format.is_rgb:
+        return None
+    if picture.color_trc in hdr.TRANSFERS:
+        return Colorspace.BT2020
+    high_definition = max(picture.width, picture.height) >= 1280
+    return Colorspace.ITU709 if high_definition else None
+
+
+def _top_field(picture: av.VideoFrame) -> av.VideoFrame:
+    """The two fields show different instants, and mixing them would double moving edges."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1/1"
+        f":colorspace={picture.colorspace}:range={picture.color_range}",
+    )
+    graph.link_nodes(source, graph.add("field", "top"), graph.add("buffersink")).configure()
+    graph.vpush(picture)
+    return graph.vpull()

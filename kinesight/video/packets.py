@@ -1,0 +1,144 @@
+"""The compressed frames of a file's main stream: their clock, their end, and seeking among them."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import av
+from av.stream import Discard
+
+from kinesight.errors import VideoError
+from kinesight.settings import Settings
+from kinesight.video.containers import main_stream, open_container
+from kinesight.video.reader import check_length
+
+# Files in these formats can be joined end to end, so their clock may restart anywhere.
+_JOINABLE = {"mpegts", "mpeg"}
+_BARE_STREAMS = {"h264", "hevc", "mpegvideo"}
+# These keep the order of decoding but not the times of display.
+_DECODING_TIMES_ONLY = {"avi", "asf"} | _BARE_STREAMS
+_SEEKABLE = {"mov", "matroska", "avi", "flv", "mpegts"}
+_CLOCK_JUMP_SECONDS = 10
+_FAR_FUTURE_SECONDS = 10**8
+
+
+class Packets:
+    """An iterator over packets in decoding order. Stamps count in units of `time_base` seconds."""
+
+    def __init__(self, file: BinaryIO, name: str, settings: Settings) -> None:
+        self._file, self._name, self._settings = file, name, settings
+        self._open()
+        self.format = self._container.format.name.split(",")[0]
+        self.time_base = float(self.stream.time_base or 1)
+        rate = self.stream.guessed_rate or self.stream.average_rate or 25
+        self.usual_duration = max(1, round(1 / rate / self.time_base))
+        self.has_display_times = self.format not in _DECODING_TIMES_ONLY
+        self.can_seek = self.format in _SEEKABLE
+        self.has_clock = self.format not in _BARE_STREAMS
+
+    def __iter__(self) -> Iterator[av.Packet]:
+        return self
+
+    def __next__(self) -> av.Packet:
+        return next(self._packets)
+
+    def stamp(self, packet: av.Packet) -> int:
+        preferred = packet.pts if self.has_display_times else packet.dts
+        return next(stamp for stamp in (preferred, packet.dts, packet.pts, 0) if stamp is not None)
+
+    def measure(self) -> tuple[int, int] | None:
+        """The stamps of the last frame and of its end. Call once, before reading."""
+        first = next(self, None)
+        if first is None:
+            return None
+        self._first_position, self._first_stamp = first.pos, self.stamp(first)
+        if self.can_seek and self.format not in _JOINABLE:
+            self._seek_near_end()
+        last, end = self._last_shown()
+        if last is None:
+            self.rewind()
+            last, end = self._last_shown()
+        self.rewind()
+        return None if last is None else (last, end)
+
+    def seek(self, stamp: int) -> None:
+        """Makes the next packet a keyframe at or before the stamp, or else the first packet."""
+        margin = 0
+        while self.can_seek and stamp - margin > self._first_stamp:
+            keyframe = self._land(stamp - margin)
+            if keyframe is not None and self.stamp(keyframe) <= stamp:
+                return
+            margin = 2 * margin + round(1 / self.time_base)
+        self.rewind()
+
+    def rewind(self) -> None:
+        if self.can_seek and self.format not in _JOINABLE:
+            keyframe = self._land(self._first_stamp)
+            if keyframe is not None and keyframe.pos == self._first_position:
+                return
+        self.close()
+        self._open()
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _open(self) -> None:
+        self._container = open_container(self._file, self._name, self._settings)
+        try:
+            self.stream = main_stream(self._container, self._name, self._settings)
+        except VideoError:
+            self.close()
+            raise
+        for other in self._container.streams:
+            if other.index != self.stream.index:
+                other.discard = Discard.all
+        self._packets = self._read()
+
+    def _read(self) -> Iterator[av.Packet]:
+        """Packets from where the container stands, on a clock that never restarts."""
+        offset, previous, step = 0, None, 0
+        for packet in self._container.demux(self.stream):
+            if not packet.size:
+                continue
+            if self.format in _BARE_STREAMS:
+                packet.pts = packet.dts = previous = (previous or 0) + step
+                step = packet.duration or self.usual_duration
+            elif self.format in _JOINABLE and packet.dts is not None:
+                gap = packet.dts + offset - previous if previous is not None else 0
+                if previous is not None and not 0 <= gap * self.time_base < _CLOCK_JUMP_SECONDS:
+                    offset += step - gap
+                    self.can_seek = False
+                    packet.is_corrupt = False  # the packet counter restarts at a join too
+                packet.dts = previous = packet.dts + offset
+                packet.pts = None if packet.pts is None else packet.pts + offset
+                step = packet.duration or self.usual_duration
+            yield packet
+
+    def _land(self, stamp: int) -> av.Packet | None:
+        """Seeks, and returns the keyframe that will be read next."""
+        try:
+            self._container.seek(stamp, stream=self.stream)
+        except av.FFmpegError:
+            return None
+        rest = self._read()
+        keyframe = next((packet for packet in rest if packet.is_keyframe), None)
+        self._packets = rest if keyframe is None else _prepended(keyframe, rest)
+        return keyframe
+
+    def _seek_near_end(self) -> None:
+        if self._land(self._first_stamp + round(_FAR_FUTURE_SECONDS / self.time_base)) is None:
+            self.rewind()
+
+    def _last_shown(self) -> tuple[int | None, int]:
+        last, end = None, 0
+        for packet in self:
+            stamp = self.stamp(packet)
+            if not packet.is_discard and (last is None or stamp > last):
+                last, end = stamp, stamp + (packet.duration or self.usual_duration)
+                seconds = (stamp - max(self._first_stamp, 0)) * self.time_base
+                check_length(self._name, seconds, self._settings)
+        return last, end
+
+
+def _prepended(first: av.Packet, rest: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    yield first
+    yield from rest
