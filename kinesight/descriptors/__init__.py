@@ -1,0 +1,24 @@
+"""The maths of Wang and Koniusz's descriptors, as pure functions over arrays."""
+
+from kinesight.descriptors.blocks import count_sketch, draw_sketch, rbf_map, sigme
+from kinesight.descriptors.codebooks import bag_of_words, fisher_vectors, project
+from kinesight.descriptors.describe import DescriptorOptions
+from kinesight.descriptors.moments import MOMENTS, moment_parts, multi_moment
+from kinesight.descriptors.odf import odf_vectors
+from kinesight.descriptors.sdf import sdf_vectors
+
+__all__ = [
+    "MOMENTS",
+    "DescriptorOptions",
+    "bag_of_words",
+    "count_sketch",
+    "draw_sketch",
+    "fisher_vectors",
+    "moment_parts",
+    "multi_moment",
+    "odf_vectors",
+    "project",
+    "rbf_map",
+    "sdf_vectors",
+    "sigme",
+]

@@ -1,0 +1,54 @@
+"""From what a teacher saw in a clip to the clip's descriptor."""
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from kinesight.clips import TICKS_PER_SECOND
+from kinesight.descriptors.moments import MOMENTS, Moment, multi_moment
+from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
+from kinesight.descriptors.sdf import sdf_vectors
+from kinesight.teachers import TeacherSpec
+
+Arrays = dict[str, np.ndarray]
+
+
+class DescriptorOptions(BaseModel):
+    """Choices that are applied on reading, so changing one extracts nothing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rbf: bool = True
+    singular_vectors: int = Field(3, ge=1, le=5)
+    moments: tuple[Moment, ...] = Field(MOMENTS, min_length=1)
+
+
+PAPER_OPTIONS = DescriptorOptions()
+
+
+def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorOptions) -> Arrays:
+    """Arrays by the suffix of their key in an .npz. The descriptor itself has none."""
+    count = {"_count": np.asarray(seen["counts"].sum())}
+    if spec.family == "idt":
+        return count | {
+            "": seen["descriptor"].astype(np.float32),
+            "_path": seen["path"].astype(np.float32),
+            "_seconds": (seen["tick"] / TICKS_PER_SECOND).astype(np.float32),
+            "_weight": seen["weight"],
+        }
+    if spec.family == "odf":
+        vectors = box_vectors(seen, ticks, rbf=options.rbf)
+        weights = box_weights(seen["tick"], len(seen["frames"]))
+    else:
+        vectors, weights = sdf_vectors(seen["map"]), None
+    moments = multi_moment(
+        vectors, weights, singular_vectors=options.singular_vectors, moments=options.moments
+    )
+    return count | {"": moments}
+
+
+def box_vectors(seen: Arrays, ticks: range, *, rbf: bool = True) -> np.ndarray:
+    """The ODF vector of each stored box."""
+    scores = np.zeros((len(seen["tick"]), IMAGENET_CLASSES), np.float32)
+    np.put_along_axis(scores, seen["imagenet_class"], seen["imagenet_score"], axis=1)
+    times = np.clip((seen["tick"] - ticks.start) / (len(ticks) - 1), 0, 1)
+    return odf_vectors(seen["label"], scores, seen["confidence"], seen["box"], times, rbf=rbf)

@@ -1,0 +1,170 @@
+"""Where a video's features lie in the store, and how a clip's share of them is read."""
+
+import io
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinesight.chunks import chunks_touching
+from kinesight.clips import Clip, ticks_between
+from kinesight.descriptors.describe import PAPER_OPTIONS, DescriptorOptions, describe
+from kinesight.errors import NotFoundError
+from kinesight.specs import Spec
+from kinesight.store import Arrays, Store
+from kinesight.teachers import THUMBNAILS, TeacherSpec
+
+if TYPE_CHECKING:
+    from kinesight.presets import Preset
+
+# Longer clips are thinned evenly, so that reading one takes bounded memory.
+ROW_LIMIT = 20_000
+_PER_FRAME = ("frames", "counts")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A video's size as displayed, and its length."""
+
+    width: int
+    height: int
+    seconds: float
+
+    def ticks(self, clip: Clip) -> range:
+        return ticks_between(clip.start, clip.end, self.seconds)
+
+
+def feature_key(video_id: str, spec: Spec, ticks: range) -> str:
+    return f"features/{video_id}/{spec.key}.{ticks.start}-{ticks.stop}.safetensors"
+
+
+def titles(teachers: Sequence[TeacherSpec]) -> dict[str, TeacherSpec]:
+    """Each teacher under a name of its own: `odf_detr-resnet-50`, `sdf_motion`, `idt`."""
+    seen: Counter[str] = Counter()
+    named = {}
+    for spec in teachers:
+        seen[spec.title] += 1
+        named[spec.title if seen[spec.title] == 1 else f"{spec.title}_{seen[spec.title]}"] = spec
+    return named
+
+
+def npz_bytes(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+class Features:
+    """The stored features that a preset asks for."""
+
+    def __init__(self, store: Store, preset: "Preset") -> None:
+        self.store = store
+        self.preset = preset
+
+    def facts(self, video_id: str) -> Facts:
+        return Facts(**self.store.get_json(f"features/{video_id}/facts.json"))
+
+    def put_facts(self, video_id: str, facts: Facts) -> None:
+        self.store.put_json(f"features/{video_id}/facts.json", asdict(facts))
+
+    def ticks(self, clip: Clip) -> range:
+        return self.facts(clip.video_id).ticks(clip)
+
+    def has(self, *clips: Clip) -> bool:
+        """Whether nothing is missing for these clips of one video."""
+        try:
+            return not self.missing(clips, self.facts(clips[0].video_id))
+        except NotFoundError:
+            return False
+
+    def missing(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
+        """What these clips of one video still lack: teachers by chunk, the rest by clip."""
+        needed = [spec.needs for spec in self.preset.teachers if spec.needs]
+        teachers = [THUMBNAILS, *needed, *self.preset.teachers]
+        wanted: list[tuple[Spec, range]] = []
+        for ticks in map(facts.ticks, clips):
+            wanted += [(self.preset.backbone, ticks), (self.preset.motion, ticks)]
+            chunks = chunks_touching(ticks, facts.seconds)
+            wanted += [(spec, chunk) for chunk in chunks for spec in teachers]
+        video_id = clips[0].video_id
+        by_key = {feature_key(video_id, *piece): piece for piece in wanted}
+        stored = set(self.store.keys(f"features/{video_id}"))
+        return [piece for key, piece in by_key.items() if key not in stored]
+
+    def encoding(self, clip: Clip) -> Arrays:
+        return self._read(clip.video_id, self.preset.backbone, self.ticks(clip))
+
+    def motion(self, clip: Clip) -> Arrays:
+        return self._read(clip.video_id, self.preset.motion, self.ticks(clip))
+
+    def observations(self, clip: Clip, spec: TeacherSpec, *, row_limit: int = ROW_LIMIT) -> Arrays:
+        """What a teacher saw in a clip, as `kinesight.teachers` lays it out.
+
+        Ticks count from the video's start. A range that falls between two sampled frames gets the
+        nearer one; motion counts only when all of it lies within the range.
+        """
+        facts = self.facts(clip.video_id)
+        ticks = facts.ticks(clip)
+        chunks = chunks_touching(ticks, facts.seconds)
+        first = ticks.start + spec.history
+        parts, nearest = [], []
+        for chunk in chunks:
+            seen = self._read(clip.video_id, spec, chunk)
+            inside = (seen["frames"] >= first) & (seen["frames"] < ticks.stop)
+            parts.append(_thinned(_at_frames(seen, inside), math.ceil(row_limit / len(chunks))))
+            if not spec.history and not inside.any():
+                distance = np.abs(seen["frames"] - (ticks.start + ticks[-1]) / 2)
+                closest = np.arange(len(distance)) == distance.argmin()
+                nearest.append((distance.min(), _at_frames(seen, closest)))
+        if len(nearest) == len(chunks):
+            return min(nearest, key=lambda candidate: candidate[0])[1]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def descriptor(
+        self, clip: Clip, spec: TeacherSpec, options: DescriptorOptions = PAPER_OPTIONS
+    ) -> np.ndarray:
+        """One teacher's descriptor: all zeros, or no rows, when it saw nothing."""
+        return describe(spec, self.observations(clip, spec), self.ticks(clip), options)[""]
+
+    def descriptors(self, clip: Clip, options: DescriptorOptions = PAPER_OPTIONS) -> Arrays:
+        """Every teacher's descriptor under its title, with `<title>_count` and the like."""
+        ticks = self.ticks(clip)
+        return {
+            title + suffix: array
+            for title, spec in titles(self.preset.teachers).items()
+            for suffix, array in describe(
+                spec, self.observations(clip, spec), ticks, options
+            ).items()
+        }
+
+    def thumbnail(self, clip: Clip) -> bytes:
+        """A JPEG from about the middle of the clip."""
+        facts = self.facts(clip.video_id)
+        ticks = facts.ticks(clip)
+        middle = ticks[len(ticks) // 2]
+        [chunk] = chunks_touching(range(middle, middle + 1), facts.seconds)
+        seen = self._read(clip.video_id, THUMBNAILS, chunk)
+        row = np.abs(seen["tick"] - middle).argmin()
+        return seen["jpeg"][row, : seen["length"][row]].tobytes()
+
+    def _read(self, video_id: str, spec: Spec, ticks: range) -> Arrays:
+        return self.store.get_arrays(feature_key(video_id, spec, ticks))
+
+
+def _at_frames(seen: Arrays, chosen: np.ndarray) -> Arrays:
+    rows = np.isin(seen["tick"], seen["frames"][chosen])
+    return {name: array[chosen if name in _PER_FRAME else rows] for name, array in seen.items()}
+
+
+def _thinned(seen: Arrays, limit: int) -> Arrays:
+    count = len(seen["tick"])
+    if count <= limit:
+        return seen
+    rows = np.arange(limit) * count // limit
+    kept = {name: array if name in _PER_FRAME else array[rows] for name, array in seen.items()}
+    if "weight" in kept:
+        kept["weight"] = kept["weight"] * (count / limit)
+    return kept
