@@ -1,0 +1,28 @@
+"""Frozen networks that turn a clip's frames into features, keeping the time axis."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+from kinesight.backbones import BackboneSpec
+from kinesight.settings import Settings
+from kinesight.store import Arrays
+from kinesight_worker.networks import Blueprint, Network, exported
+
+
+class Backbone:
+    def __init__(self, spec: BackboneSpec, settings: Settings) -> None:
+        self._spec, self._settings = spec, settings
+        self._network = Network(spec.key, self._build, settings)
+
+    def encode(self, pixels: np.ndarray) -> Arrays:
+        """One clip's (frames, height, width, 3) uint8, to `frames` (frames, width) and more."""
+        return {name: batch[0] for name, batch in self._network(pixels=pixels[None]).items()}
+
+    def export(self) -> Path:
+        return exported(self._spec.key, self._build, self._settings)
+
+    def _build(self) -> Blueprint:
+        """Each kind has a module of its name, which is slow to import as it needs torch."""
+        return importlib.import_module(f"{__name__}.{self._spec.name}").blueprint(self._spec)
