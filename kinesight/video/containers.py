@@ -11,7 +11,7 @@ from kinesight.settings import Settings
 from kinesight.video.reader import check_size
 
 # Playlists and scripts are left out: they can name other files and URLs.
-VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,gif,ogg,mxf,yuv4mpegpipe,h264,hevc,mpegvideo"
+VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,gif,ogg,mxf,h264,hevc,mpegvideo"
 PICTURE_FORMATS = "jpeg_pipe,png_pipe,bmp_pipe,webp_pipe,tiff_pipe,ppm_pipe,pgm_pipe"
 
 # Below this, handing frames between threads costs more than it saves.

@@ -156,7 +156,7 @@ class Cursor:
             if not self._waiting:
                 break
             packet = self._waiting.popleft()
-            if packet.is_corrupt:
+            if packets.is_damaged(packet):
                 raise self._damaged()
             stamp = packets.stamp(packet)
             keyframe_stamp = stamp if keyframe_stamp is None else keyframe_stamp

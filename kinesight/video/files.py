@@ -13,15 +13,21 @@ from kinesight.video.cursor import Cursor
 from kinesight.video.frame import Display, Frame
 from kinesight.video.packets import Packets
 from kinesight.video.reader import Video, check_length, check_size, only_a_picture
+from kinesight.video.structure import check_structure
+
+_QUICK_TO_CHECK_BYTES = 4 * 2**20
 
 
 class VideoFile(Video):
     def __init__(self, file: BinaryIO, name: str, settings: Settings, owned: ExitStack) -> None:
         """Takes over what `owned` holds, and closes it with the video."""
         self.name, self._file = name, file
+        is_small = file.seek(0, 2) <= _QUICK_TO_CHECK_BYTES
         with ExitStack() as cleanup, self._decoding():
             self._packets = packets = Packets(file, name, settings)
             cleanup.callback(packets.close)
+            self._structure_checked = False
+            self._check_structure(thorough=is_small)
             ending = packets.measure()
             if ending is None:
                 raise VideoError(f"{name} has no frames.")
@@ -44,6 +50,7 @@ class VideoFile(Video):
 
     def frames(self) -> Iterator[Frame]:
         with self._decoding():
+            self._check_structure(thorough=True)
             self._cursor.begin(0, wanted=None)
             yield self._frame()
             while self._cursor.step():
@@ -56,6 +63,8 @@ class VideoFile(Video):
             return
         last_instant = ticks_between(None, None, self.seconds)[-1] / TICKS_PER_SECOND
         with self._decoding():
+            if verify:
+                self._check_structure(thorough=True)
             self._cursor.begin(instants[0], wanted=None if verify else instants)
             for count, instant in enumerate(instants, 1):
                 self._cursor.move_to(instant)
@@ -72,6 +81,14 @@ class VideoFile(Video):
 
     def _frame(self) -> Frame:
         return Frame(self._cursor.seconds, self._cursor.picture, self._display)
+
+    def _check_structure(self, *, thorough: bool) -> None:
+        if not self._structure_checked:
+            container, needed = self._packets.format, self._packets.needed_bytes()
+            check_structure(
+                self._file, self.name, container, needed_bytes=needed, thorough=thorough
+            )
+            self._structure_checked = thorough
 
     def _check_ending(self) -> None:
         if not self._ending_checked:

@@ -1,6 +1,7 @@
 """The compressed frames of a file's main stream: their clock, their end, and seeking among them."""
 
 from collections.abc import Iterator
+from itertools import chain, dropwhile
 from typing import BinaryIO
 
 import av
@@ -17,6 +18,8 @@ _BARE_STREAMS = {"h264", "hevc", "mpegvideo"}
 # These keep the order of decoding but not the times of display.
 _DECODING_TIMES_ONLY = {"avi", "asf"} | _BARE_STREAMS
 _SEEKABLE = {"mov", "matroska", "avi", "flv", "mpegts"}
+_DENSE_CODECS = {"h264", "hevc", "vvc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "wmv2"}
+_LOST_BLOCK = bytes(512)
 _CLOCK_JUMP_SECONDS = 10
 _FAR_FUTURE_SECONDS = 10**8
 
@@ -44,6 +47,24 @@ class Packets:
     def stamp(self, packet: av.Packet) -> int:
         preferred = packet.pts if self.has_display_times else packet.dts
         return next(stamp for stamp in (preferred, packet.dts, packet.pts, 0) if stamp is not None)
+
+    def is_damaged(self, packet: av.Packet) -> bool:
+        """Lost disk blocks and unfinished downloads leave zeros, which can decode to nonsense."""
+        if packet.is_corrupt:
+            return True
+        if packet.size <= len(_LOST_BLOCK) or self.stream.codec_context.name not in _DENSE_CODECS:
+            return False
+        _, _, rest = bytes(packet).partition(_LOST_BLOCK)
+        # Encoders pad with zeros too, but only at the end or before a start code.
+        return rest.lstrip(b"\0")[:1] not in (b"", b"\1")
+
+    def needed_bytes(self) -> int:
+        """How long the file must be to hold the last frame that an MP4's index lists."""
+        index = self.stream.index_entries
+        if self.format != "mov" or not len(index):
+            return 0
+        last = index[len(index) - 1]
+        return last.pos + last.size
 
     def measure(self) -> tuple[int, int] | None:
         """The stamps of the last frame and of its end. Call once, before reading."""
@@ -92,6 +113,9 @@ class Packets:
             if other.index != self.stream.index:
                 other.discard = Discard.all
         self._packets = self._read()
+        if self._container.format.name in _JOINABLE:
+            # A recording of a broadcast starts wherever the button was pressed.
+            self._packets = dropwhile(lambda packet: not packet.is_keyframe, self._packets)
 
     def _read(self) -> Iterator[av.Packet]:
         """Packets from where the container stands, on a clock that never restarts."""
@@ -121,7 +145,7 @@ class Packets:
             return None
         rest = self._read()
         keyframe = next((packet for packet in rest if packet.is_keyframe), None)
-        self._packets = rest if keyframe is None else _prepended(keyframe, rest)
+        self._packets = rest if keyframe is None else chain([keyframe], rest)
         return keyframe
 
     def _seek_near_end(self) -> None:
@@ -137,8 +161,3 @@ class Packets:
                 seconds = (stamp - max(self._first_stamp, 0)) * self.time_base
                 check_length(self._name, seconds, self._settings)
         return last, end
-
-
-def _prepended(first: av.Packet, rest: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    yield first
-    yield from rest
