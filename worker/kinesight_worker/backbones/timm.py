@@ -13,7 +13,9 @@ class FrameEncoder(torch.nn.Module):
         super().__init__()
         self.model = load_timm(spec.weights)
         self.model.reset_classifier(0)
-        self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+        self.normalise = Normalise(
+            self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"]
+        )
         self.frames = spec.frames
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:

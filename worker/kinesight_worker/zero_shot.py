@@ -1,0 +1,62 @@
+"""Model folders made from class names alone."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import safetensors.numpy
+from filelock import FileLock
+
+from kinesight import model_card
+from kinesight.backbones import XCLIP
+from kinesight.errors import UsageError
+from kinesight.presets import Preset
+from kinesight.settings import Settings
+from kinesight_worker.backbones import Backbone
+from kinesight_worker.networks import Blueprint, exported
+
+
+def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
+    """A cached model folder for these labels, or with None for the classes of Kinetics-400."""
+    if labels is not None:
+        labels = list(dict.fromkeys(label.strip() for label in labels if label.strip()))
+        if len(labels) < 2:
+            raise UsageError('Give two labels or more to choose between, as in "walk,run".')
+    digest = hashlib.sha256(json.dumps([XCLIP.key, labels]).encode()).hexdigest()[:12]
+    folder = (
+        settings.cache_dir / "zero-shot" / f"{'zero-shot' if labels else 'kinetics400'}-{digest}"
+    )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "building.lock"):
+        if not (folder / model_card.CARD_FILE).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            _write(folder, labels or _kinetics_names(), settings)
+    return folder
+
+
+def _write(folder: Path, labels: Sequence[str], settings: Settings) -> None:
+    from kinesight_worker.text import TextEncoder
+
+    # Links keep each list of labels from costing another copy of the networks.
+    (folder / model_card.BACKBONE_FILE).hardlink_to(Backbone(XCLIP, settings).export())
+    head = exported(f"{XCLIP.key}-zero-shot", _build_head, settings)
+    (folder / model_card.HEAD_FILE).hardlink_to(head)
+    text = TextEncoder(XCLIP.weights, settings)(labels)
+    safetensors.numpy.save_file({"text": text[None]}, folder / model_card.CONSTANTS_FILE)
+    card = model_card.ModelCard(version=folder.name, classes=tuple(labels), preset=Preset())
+    model_card.write_card(folder, card)
+
+
+def _build_head() -> Blueprint:
+    from kinesight_worker.backbones.xclip import zero_shot_blueprint
+
+    return zero_shot_blueprint(XCLIP.weights)
+
+
+def _kinetics_names() -> list[str]:
+    from torchvision.models.video import R3D_18_Weights
+
+    return R3D_18_Weights.KINETICS400_V1.meta["categories"]
