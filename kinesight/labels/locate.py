@@ -1,0 +1,105 @@
+"""Which files are clips, and where the clip that a label file names lies."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from kinesight.errors import DataError
+from kinesight.video import is_frame_folder
+
+_VIDEO = re.compile(
+    r"\.(3g2|3gp|asf|avi|divx|dv|f4v|flv|gif|m2ts|m2v|m4v|mkv|mov|mp4|mpeg|mpg|mts|mxf|ogv|qt|ts"
+    r"|vob|webm|wmv|y4m)$",
+    re.IGNORECASE,
+)
+_SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
+
+
+def is_video_name(name: str) -> bool:
+    return bool(_VIDEO.search(name))
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise DataError(f"{folder} cannot be read: {error.strerror}.") from None
+    return [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_NAMES]
+
+
+def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every visible file below a folder. A folder of numbered frames counts as one file."""
+    real = folder.resolve()
+    if real in _above:
+        return
+    entries = visible_entries(folder)
+    has_clips = any(is_video_name(entry.name) or entry.is_dir() for entry in entries)
+    if not has_clips and is_frame_folder(folder):
+        yield folder
+        return
+    for entry in entries:
+        yield from walk(entry, (*_above, real)) if entry.is_dir() else [entry]
+
+
+def is_clip(path: Path) -> bool:
+    """For the paths that `walk` yields."""
+    return is_video_name(path.name) or path.is_dir()
+
+
+class VideoFinder:
+    def __init__(self, label_file: Path, videos: Path | None) -> None:
+        self._root = videos or label_file.parent
+        self._told_where = videos is not None
+
+    def exact(self, written: str) -> Path:
+        """A path from the user's own list, which is searched for only under `--videos`."""
+        if self._told_where:
+            return self.search(written)
+        return self._as_written(written) or self._root / _forward(written)
+
+    def search(self, *names: str) -> Path:
+        """The first of these that is below the root, in any sub-folder and any container.
+
+        Data sets are often unpacked elsewhere or re-encoded. If none is found, the first name.
+        """
+        for name in names:
+            if found := self._as_written(name) or self._by_stem(name):
+                return found
+        return self._root / _forward(names[0])
+
+    def _as_written(self, written: str) -> Path | None:
+        forward = _forward(written)
+        spellings = [unicodedata.normalize(form, forward) for form in ("NFC", "NFD")]
+        paths = (self._root / spelling for spelling in (written, forward, *spellings))
+        # Unlike Path.exists, this survives a name that is too long.
+        return next(filter(os.path.exists, paths), None)
+
+    def _by_stem(self, written: str) -> Path | None:
+        wanted = PurePosixPath(_forward(written))
+        matches = self._index.get(_stem(wanted.name), [])
+        if wanted.parent.name and len(matches) > 1:
+            matches = [path for path in matches if path.parent.name == wanted.parent.name]
+        if len(matches) > 1:
+            matches = [path for path in matches if path.name == wanted.name] or matches
+        if len(matches) > 1:
+            raise ValueError(f"{written} could be {matches[0]} or {matches[1]}: give its folder.")
+        return matches[0] if matches else None
+
+    @cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in filter(is_clip, walk(self._root)):
+            index[_stem(path.name)].append(path)
+        return index
+
+
+def _forward(written: str) -> str:
+    return written.replace("\\", "/")
+
+
+def _stem(name: str) -> str:
+    return unicodedata.normalize("NFC", _VIDEO.sub("", name))

@@ -1,0 +1,72 @@
+"""The text of a label file, and the values in it as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import charset_normalizer
+
+from kinesight.clips import Split
+from kinesight.errors import DataError
+
+MAX_FILE_BYTES = 1 << 30
+SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+_EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise DataError(f"{file} is over 1 GB, the limit for a label file.")
+        text = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS, threshold=1).best()
+    except OSError as error:
+        raise DataError(f"{file} cannot be read: {error.strerror}.") from None
+    if text is None or "\0" in str(text):
+        raise DataError(f"{file} is not a text file: save the labels as CSV UTF-8.")
+    return str(text)
+
+
+def tidy(name: str) -> str:
+    """One spelling for names that look alike: macOS stores é as two characters."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+
+
+def parse_split(text: str) -> Split | None:
+    if text and text.casefold() not in SPLIT_WORDS:
+        raise ValueError(f'The split "{text}" is not train, val or test.')
+    return SPLIT_WORDS.get(text.casefold())
+
+
+def decimal_mark(times: Iterable[str]) -> str | None:
+    """The mark that a file's own times prove, which settles whether 1,234 is over a thousand."""
+    telling = (time for time in times if not _EITHER_MARK.fullmatch(time))
+    marks = {found[1] for time in telling if (found := re.search(r"([.,])\d+\D*$", time))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_seconds(text: str, mark: str | None = None) -> float | None:
+    """Reads 62.5, 62,5, 62.5 s, 1:02.5 and 0:01:02,5. An empty cell gives None."""
+    if not text:
+        return None
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, seconds = clock.groups("0")
+        return round(int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", ".")), 6)
+    number = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})|^\+|\s*(s|secs?|seconds?)$", "", text.lower())
+    if _EITHER_MARK.fullmatch(number) and (mark or ".") not in number:
+        if mark is None:
+            raise ValueError(
+                f'The time "{text}" can be read in two ways: '
+                f"write {number.replace(',', '.')} or {number.replace(',', '')}."
+            )
+        number = re.sub("[.,]", "", number)
+    number = re.sub(r"[.,](?=\d{3}[.,])", "", number).replace(",", ".")
+    if not re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)(e[-+]?0?\d)?", number):
+        raise ValueError(f'"{text}" is not a time: write seconds from 0, as in 62.5 or 1:02.5.')
+    return float(number)
