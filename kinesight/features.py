@@ -80,19 +80,22 @@ class Features:
         except NotFoundError:
             return False
 
-    def missing(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
-        """What these clips of one video still lack: teachers by chunk, the rest by clip."""
+    def wanted(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
+        """All that is stored for these clips of one video: teachers by chunk, the rest by clip."""
         needed = [spec.needs for spec in self.preset.teachers if spec.needs]
         teachers = [THUMBNAILS, *needed, *self.preset.teachers]
-        wanted: list[tuple[Spec, range]] = []
+        pieces: list[tuple[Spec, range]] = []
         for ticks in map(facts.ticks, clips):
-            wanted += [(self.preset.backbone, ticks), (self.preset.motion, ticks)]
+            pieces += [(self.preset.backbone, ticks), (self.preset.motion, ticks)]
             chunks = chunks_touching(ticks, facts.seconds)
-            wanted += [(spec, chunk) for chunk in chunks for spec in teachers]
+            pieces += [(spec, chunk) for chunk in chunks for spec in teachers]
+        return list(dict.fromkeys(pieces))
+
+    def missing(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
         video_id = clips[0].video_id
-        by_key = {feature_key(video_id, *piece): piece for piece in wanted}
         stored = set(self.store.keys(f"features/{video_id}"))
-        return [piece for key, piece in by_key.items() if key not in stored]
+        wanted = self.wanted(clips, facts)
+        return [piece for piece in wanted if feature_key(video_id, *piece) not in stored]
 
     def encoding(self, clip: Clip) -> Arrays:
         return self._read(clip.video_id, self.preset.backbone, self.ticks(clip))

@@ -43,7 +43,7 @@ class BoxSpec(TeacherSpec):
     family = "odf"
     frames_per_second: Rate = 1.0
     classifier: Weights = RESNET18
-    crop_side: Side = 128
+    crop_side: Side = 96
 
 
 class DetectorSpec(BoxSpec):
@@ -78,7 +78,7 @@ class Attention(TeacherSpec):
         repository="facebook/dinov2-small", revision="ed25f3a31f01632728cabb09d1542f84ab7b0056"
     )
     frames_per_second: Rate = 1.0
-    frame_side: Side = 168
+    frame_side: Side = 126
 
 
 class FlowSpec(TeacherSpec):
@@ -95,8 +95,12 @@ class MotionSaliency(FlowSpec):
     """How fast things move, less the camera's motion. Rows: `map`, in pixels per 1/30 s."""
 
     family = "sdf"
-    name: Literal["motion"] = "motion"
+    name: Literal["motion_saliency"] = "motion_saliency"
     map_size_wh: tuple[Side, Side] = (48, 32)
+
+    @property
+    def title(self) -> str:
+        return "sdf_motion"
 
 
 class Trajectories(FlowSpec):

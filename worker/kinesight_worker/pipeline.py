@@ -1,0 +1,166 @@
+"""Runs the teachers and the backbone on one video, and stores what they saw."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
+
+import cv2
+
+from kinesight.chunks import working_size
+from kinesight.clips import Clip
+from kinesight.features import Facts, Features, feature_key
+from kinesight.presets import Preset
+from kinesight.sampling import ClipSampler
+from kinesight.settings import Settings
+from kinesight.specs import Spec
+from kinesight.store import Arrays, Store
+from kinesight.teachers import TeacherSpec
+from kinesight.video import Source, Video, open_video
+from kinesight_worker.backbones import Backbone
+from kinesight_worker.moments import moments
+from kinesight_worker.teachers import create_teacher
+from kinesight_worker.teachers.protocol import Chunk, Watch
+
+# A teacher and the chunk that it has yet to see.
+Lesson = tuple[TeacherSpec, range]
+
+
+class Pipeline:
+    """Loads each model once, when it is first needed."""
+
+    def __init__(self, store: Store, preset: Preset, settings: Settings) -> None:
+        self.features = Features(store, preset)
+        self.settings = settings
+        self.teacher = cache(partial(create_teacher, settings=settings))
+        cv2.setNumThreads(settings.threads)
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return Backbone(self.features.preset.backbone, self.settings)
+
+    def extract(
+        self,
+        source: Source,
+        clips: Sequence[Clip],
+        *,
+        name: str,
+        stop_after_seconds: float | None = None,
+        on_progress: Callable[[float], None] | None = None,
+    ) -> bool:
+        """Stores what these clips of one video lack, and says whether it got to the end.
+
+        Work is saved chunk by chunk, and each call saves some. `on_progress` is given the
+        fraction of the clips' features that is in the store.
+        """
+        deadline = time.monotonic() + (
+            math.inf if stop_after_seconds is None else stop_after_seconds
+        )
+        if self.features.has(*clips):
+            return True
+        with open_video(source, name=name, settings=self.settings) as video:
+            facts = Facts(video.width, video.height, video.seconds)
+            video_id = clips[0].video_id
+            self.features.put_facts(video_id, facts)
+            total = len(self.features.wanted(clips, facts))
+            extraction = _Extraction(self, video, video_id, self.features.missing(clips, facts))
+            for _ in extraction.steps():
+                if on_progress:
+                    on_progress(1 - len(extraction.missing) / total)
+                if time.monotonic() >= deadline:
+                    break
+            return not extraction.missing
+
+
+class _Extraction:
+    def __init__(
+        self, pipeline: Pipeline, video: Video, video_id: str, missing: list[tuple[Spec, range]]
+    ) -> None:
+        self.missing = dict.fromkeys(missing)
+        self._pipeline, self._video, self._video_id = pipeline, video, video_id
+        self._store, self._preset = pipeline.features.store, pipeline.features.preset
+
+    def steps(self) -> Iterator[None]:
+        """Does the work, pausing wherever a stop would lose little."""
+        lessons = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
+        # Teachers that start from a detector's boxes get a second pass.
+        for second in (False, True):
+            for ticks, run in _runs([each for each in lessons if bool(each[0].needs) == second]):
+                yield from self._sweep(ticks, run)
+        for ticks in self._clips():
+            sampler = self._sampler(ticks)
+            for tick, frame in zip(sampler.ticks, self._video.at_ticks(sampler.ticks), strict=True):
+                sampler.add(tick, frame)
+            self._save_clip(ticks, sampler)
+            yield
+
+    def _sweep(self, ticks: range, lessons: list[Lesson]) -> Iterator[None]:
+        """Decodes a stretch once, for its teachers and for every clip that lies within it."""
+        lessons_from, clips_from = defaultdict(list), defaultdict(list)
+        for lesson in lessons:
+            lessons_from[_first_tick(lesson)].append(lesson)
+        for clip in self._clips():
+            if clip.stop <= ticks.stop:
+                clips_from[clip.start].append(clip)
+        watches: dict[Lesson, Watch] = {}
+        samplers: dict[range, ClipSampler] = {}
+        for moment in moments(self._video, ticks):
+            watches |= {lesson: self._watch(*lesson) for lesson in lessons_from[moment.tick]}
+            samplers |= {clip: self._sampler(clip) for clip in clips_from[moment.tick]}
+            for watch in watches.values():
+                watch.add(moment)
+            for clip, sampler in list(samplers.items()):
+                sampler.add(moment.tick, moment.frame)
+                if moment.tick == clip[-1]:
+                    self._save_clip(clip, samplers.pop(clip))
+            if ended := [(spec, chunk) for spec, chunk in watches if chunk[-1] == moment.tick]:
+                for spec, chunk in ended:
+                    self._save(spec, chunk, watches.pop((spec, chunk)).finish())
+                yield
+
+    def _watch(self, spec: TeacherSpec, ticks: range) -> Watch:
+        detections = None
+        if spec.needs:
+            detections = self._store.get_arrays(feature_key(self._video_id, spec.needs, ticks))
+        size_wh = working_size(self._video.width, self._video.height)
+        return self._pipeline.teacher(spec).watch(Chunk(ticks, size_wh, detections))
+
+    def _clips(self) -> list[range]:
+        clips = {ticks for spec, ticks in self.missing if not isinstance(spec, TeacherSpec)}
+        return sorted(clips, key=lambda ticks: (ticks.start, ticks.stop))
+
+    def _sampler(self, ticks: range) -> ClipSampler:
+        return ClipSampler(ticks, self._preset.backbone, self._preset.motion)
+
+    def _save_clip(self, ticks: range, sampler: ClipSampler) -> None:
+        if (self._preset.backbone, ticks) in self.missing:
+            encoding = self._pipeline.backbone.encode(sampler.pixels())
+            self._save(self._preset.backbone, ticks, encoding)
+        if (self._preset.motion, ticks) in self.missing:
+            self._save(self._preset.motion, ticks, sampler.motion())
+
+    def _save(self, spec: Spec, ticks: range, arrays: Arrays) -> None:
+        self._store.put_arrays(feature_key(self._video_id, spec, ticks), arrays)
+        del self.missing[spec, ticks]
+
+
+def _first_tick(lesson: Lesson) -> int:
+    spec, chunk = lesson
+    return max(0, chunk.start - spec.history)
+
+
+def _runs(lessons: list[Lesson]) -> Iterator[tuple[range, list[Lesson]]]:
+    """Gathers lessons into unbroken stretches of video."""
+    start = stop = 0
+    run: list[Lesson] = []
+    for lesson in sorted(lessons, key=_first_tick):
+        if run and _first_tick(lesson) > stop:
+            yield range(start, stop), run
+            run = []
+        if not run:
+            start = _first_tick(lesson)
+        stop = max(stop, lesson[1].stop)
+        run.append(lesson)
+    if run:
+        yield range(start, stop), run

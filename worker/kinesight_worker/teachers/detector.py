@@ -1,0 +1,44 @@
+"""Objects, from a Hugging Face detector."""
+
+import numpy as np
+
+from kinesight.settings import Settings
+from kinesight.store import Arrays
+from kinesight.teachers import Detector, DetectorSpec
+from kinesight_worker.networks import Blueprint, Network
+from kinesight_worker.teachers.crops import BoxDescriber
+from kinesight_worker.teachers.protocol import Chunk, Watch
+from kinesight_worker.teachers.stills import StillsWatch, size_with_area
+
+
+class DetectorTeacher:
+    def __init__(self, spec: Detector, settings: Settings) -> None:
+        self._spec, self._settings = spec, settings
+        self._network = Network(spec.key, self.blueprint, settings)
+        self._describe = BoxDescriber(spec, settings)
+
+    def watch(self, chunk: Chunk) -> Watch:
+        size_wh = size_with_area(chunk.size_wh, self._spec.frame_side)
+        return StillsWatch(chunk, self._spec.frames_per_second, size_wh, self.look, self._settings)
+
+    def look(self, pictures: np.ndarray, ticks: list[int]) -> list[Arrays]:
+        outputs = self._network(pictures=pictures)
+        candidates = zip(outputs["boxes"], outputs["labels"], outputs["confidences"], strict=True)
+        return self._describe(pictures, [best_boxes(self._spec, *each) for each in candidates])
+
+    def blueprint(self) -> Blueprint:
+        from kinesight_worker.teachers.modules import ObjectDetector, picture_blueprint
+
+        module = ObjectDetector(self._spec.weights)
+        return picture_blueprint(module, "boxes", "labels", "confidences")
+
+
+def best_boxes(
+    spec: DetectorSpec, boxes: np.ndarray, labels: np.ndarray, confidences: np.ndarray
+) -> Arrays:
+    """Each class's best box comes first, so that a crowd does not push out the ball."""
+    best = np.argsort(-confidences, kind="stable")
+    best = best[confidences[best] >= spec.min_confidence]
+    leads = np.isin(best, best[np.unique(labels[best], return_index=True)[1]])
+    best = np.concatenate([best[leads], best[~leads]])[: spec.max_boxes]
+    return {"box": boxes[best].clip(0, 1), "label": labels[best], "confidence": confidences[best]}

@@ -1,0 +1,49 @@
+"""What the pipeline asks of a teacher."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from kinesight.descriptors.odf import PERSON
+from kinesight.store import Arrays
+from kinesight_worker.moments import Moment
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The ticks to report on, and what the detector that the teacher `needs` saw in them."""
+
+    ticks: range
+    size_wh: tuple[int, int]
+    detections: Arrays | None = None
+
+    def people(self, tick: int) -> np.ndarray | None:
+        """(N, 4) person boxes in the nearest frame that the detector saw, as fractions."""
+        if self.detections is None:
+            return None
+        seen = self.detections
+        nearest = seen["frames"][np.abs(seen["frames"] - tick).argmin()]
+        return seen["box"][(seen["tick"] == nearest) & (seen["label"] == PERSON)].astype(np.float32)
+
+
+class Watch(Protocol):
+    """Is shown every tick of a chunk in order, after the `history` that its Spec asks for."""
+
+    def add(self, moment: Moment) -> None: ...
+
+    def finish(self) -> Arrays: ...
+
+
+class Teacher(Protocol):
+    def watch(self, chunk: Chunk) -> Watch: ...
+
+
+def observations(ticks: list[int], rows_by_frame: list[Arrays]) -> Arrays:
+    """Lays out the rows found in each frame as `kinesight.teachers` describes."""
+    frames = np.array(ticks, np.int32)
+    counts = np.array([len(next(iter(rows.values()))) for rows in rows_by_frame], np.int32)
+    columns = {
+        name: np.concatenate([rows[name] for rows in rows_by_frame]) for name in rows_by_frame[0]
+    }
+    return {"frames": frames, "counts": counts, "tick": frames.repeat(counts)} | columns
