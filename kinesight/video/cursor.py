@@ -43,10 +43,7 @@ class Cursor:
         self._wanted = wanted
         lead = max(0, seconds - 1 / TICKS_PER_SECOND)
         if self._skipped or self.seconds > seconds:
-            self._waiting.clear()
-            self._packets.seek(self._stamp_before(lead))
-            self._drop_before_keyframe(lead)
-            self._resume(lead)
+            self._seek(lead)
         else:
             self.skip_towards(lead)
 
@@ -67,21 +64,17 @@ class Cursor:
         """Jumps to the last keyframe before the instant, if that lies ahead."""
         if not self._can_jump or seconds - self.seconds < _NEAR_SECONDS:
             return
-        if self._packets.can_seek and self.seconds_of(self._read_up_to) + _SEEK_SECONDS < seconds:
-            read_up_to, position = self._read_up_to, self._position
-            self._packets.seek(self._stamp_before(seconds))
-            keyframe = next(self._packets)
-            if self._packets.stamp(keyframe) > read_up_to:
-                self._waiting.clear()
-                self._queue(keyframe)
-                self._drop_before_keyframe(seconds)
-                self._resume(seconds)
-                return
-            # No keyframe lies between: keep the decoder's state, and read on from where it was.
-            if (keyframe.pos, keyframe.pts) != position:
-                next((p for p in self._packets if (p.pos, p.pts) == position), None)
-        if self._drop_before_keyframe(seconds):
+        far = self.seconds_of(self._read_up_to) + _SEEK_SECONDS < seconds
+        if far and self._packets.can_seek_between(self._read_up_to, self._stamp_before(seconds)):
+            self._seek(seconds)
+        elif self._drop_before_keyframe(seconds):
             self._resume(seconds)
+
+    def _seek(self, seconds: float) -> None:
+        self._waiting.clear()
+        self._packets.seek(self._stamp_before(seconds))
+        self._drop_before_keyframe(seconds)
+        self._resume(seconds)
 
     def _stamp_before(self, seconds: float) -> int:
         if not self._can_jump or seconds <= 0:
@@ -137,13 +130,9 @@ class Cursor:
     def _read(self) -> bool:
         packet = next(self._packets, None)
         if packet is not None:
-            self._queue(packet)
+            self._waiting.append(packet)
+            self._read_up_to = self._packets.stamp(packet)
         return packet is not None
-
-    def _queue(self, packet: av.Packet) -> None:
-        self._waiting.append(packet)
-        self._position = packet.pos, packet.pts
-        self._read_up_to = self._packets.stamp(packet)
 
     def _decode(self, jumped: bool) -> Iterator[av.VideoFrame]:
         packets, decoder = self._packets, self._packets.stream.codec_context

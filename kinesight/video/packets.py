@@ -81,6 +81,14 @@ class Packets:
         self.rewind()
         return None if last is None else (last, end)
 
+    def can_seek_between(self, start: int, end: int) -> bool:
+        """False if the index has no keyframe there: a seek would only decode frames again."""
+        if not self.can_seek or self.format in _JOINABLE:
+            return self.can_seek
+        index = self.stream.index_entries
+        found = index.search_timestamp(end)
+        return found >= 0 and index[found].timestamp > start
+
     def seek(self, stamp: int) -> None:
         """Makes the next packet a keyframe at or before the stamp, or else the first packet."""
         margin = 0
