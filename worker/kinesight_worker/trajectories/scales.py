@@ -11,10 +11,6 @@ BLOCK = 4  # Histograms are summed in squares of this side.
 FLOW_STRIDE = 2  # Flow is held at every second pixel.
 
 
-def flow_size(size_wh: tuple[int, int]) -> tuple[int, int]:
-    return max(1, size_wh[0] // FLOW_STRIDE), max(1, size_wh[1] // FLOW_STRIDE)
-
-
 class Scales:
     """`table` has a row (width, height, top row in the stack) for each scale, largest first."""
 
