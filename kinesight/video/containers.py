@@ -37,13 +37,18 @@ class _Nameless:
 def open_container(
     file: BinaryIO, name: str, settings: Settings, formats: str = VIDEO_FORMATS
 ) -> InputContainer:
-    if file.seek(0, 2) == 0:
+    file.seek(0)
+    head = file.read(2048)
+    if not head:
         raise VideoError(f"{name} is empty.")
     file.seek(0)
+    # FFmpeg does not know a transport stream of only a few packets by its content.
+    is_transport_stream = head[::188].startswith(b"GGGG")
     try:
         return av.open(
             _Nameless(file),
             "r",
+            "mpegts" if is_transport_stream else None,
             container_options={"format_whitelist": formats, "protocol_whitelist": "none"},
             options={"max_pixels": str(_padded_pixel_limit(settings))},
             metadata_errors="replace",

@@ -24,6 +24,7 @@ class Cursor:
 
     picture: av.VideoFrame
     seconds: float
+    _ahead: tuple[float, av.VideoFrame] | None
 
     def __init__(self, packets: Packets, name: str) -> None:
         self._packets, self._name = packets, name
@@ -31,7 +32,7 @@ class Cursor:
         self._recent: deque[int] = deque(maxlen=2 * _NEIGHBOURS + 1)
         self._wanted: list[float] | None = None
         self._origin: int | None = None
-        self._can_jump = packets.has_clock
+        self._can_jump = True
         self.seconds = 0.0
         self._decode_from_here()
 
@@ -114,7 +115,7 @@ class Cursor:
     def _decode_from_here(self, *, jumped: bool = False) -> None:
         self._packets.stream.codec_context.flush_buffers()
         self._skipped = False
-        self._ahead: tuple[float, av.VideoFrame] | None = None
+        self._ahead = None
         self._pictures = self._timed(self._decode(jumped))
         if not self.step():
             raise VideoError(f"{self._name} has no frames that can be decoded.")
@@ -145,7 +146,7 @@ class Cursor:
             if not self._waiting:
                 break
             packet = self._waiting.popleft()
-            if packets.is_damaged(packet):
+            if packets.is_damaged(packet, self._waiting):
                 raise self._damaged()
             stamp = packets.stamp(packet)
             keyframe_stamp = stamp if keyframe_stamp is None else keyframe_stamp

@@ -1,7 +1,7 @@
 """The compressed frames of a file's main stream: their clock, their end, and seeking among them."""
 
-from collections.abc import Iterator
-from itertools import chain, dropwhile
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile, islice
 from typing import BinaryIO
 
 import av
@@ -15,8 +15,8 @@ from kinesight.video.reader import check_length
 # Files in these formats can be joined end to end, so their clock may restart anywhere.
 _JOINABLE = {"mpegts", "mpeg"}
 _BARE_STREAMS = {"h264", "hevc", "mpegvideo"}
-# These keep the order of decoding but not the times of display.
-_DECODING_TIMES_ONLY = {"avi", "asf"} | _BARE_STREAMS
+# These keep the order of decoding, but not each frame's time of display.
+_DECODING_TIMES_ONLY = {"avi", "asf"}
 _SEEKABLE = {"mov", "matroska", "avi", "flv", "mpegts"}
 _DENSE_CODECS = {"h264", "hevc", "vvc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "wmv2"}
 _LOST_BLOCK = bytes(512)
@@ -27,16 +27,21 @@ _FAR_FUTURE_SECONDS = 10**8
 class Packets:
     """An iterator over packets in decoding order. Stamps count in units of `time_base` seconds."""
 
+    _packets: Iterator[av.Packet]
+
     def __init__(self, file: BinaryIO, name: str, settings: Settings) -> None:
         self._file, self._name, self._settings = file, name, settings
         self._open()
         self.format = self._container.format.name.split(",")[0]
         self.time_base = float(self.stream.time_base or 1)
-        rate = self.stream.guessed_rate or self.stream.average_rate or 25
+        stream = self.stream
+        rate = stream.average_rate or stream.codec_context.framerate or stream.guessed_rate or 25
         self.usual_duration = max(1, round(1 / rate / self.time_base))
-        self.has_display_times = self.format not in _DECODING_TIMES_ONLY
+        # Old program streams stamp only some frames, but their codecs state each one's duration.
+        is_old_mpeg = self.format == "mpeg" and self.stream.name in ("mpeg1video", "mpeg2video")
+        self._counts_frames = is_old_mpeg or self.format in _BARE_STREAMS
+        self.has_display_times = not (self._counts_frames or self.format in _DECODING_TIMES_ONLY)
         self.can_seek = self.format in _SEEKABLE
-        self.has_clock = self.format not in _BARE_STREAMS
 
     def __iter__(self) -> Iterator[av.Packet]:
         return self
@@ -48,10 +53,12 @@ class Packets:
         preferred = packet.pts if self.has_display_times else packet.dts
         return next(stamp for stamp in (preferred, packet.dts, packet.pts, 0) if stamp is not None)
 
-    def is_damaged(self, packet: av.Packet) -> bool:
-        """Lost disk blocks and unfinished downloads leave zeros, which can decode to nonsense."""
+    def is_damaged(self, packet: av.Packet, following: Iterable[av.Packet]) -> bool:
         if packet.is_corrupt:
-            return True
+            # Where two files were joined, the packet counter restarts too, just before a keyframe.
+            at_join = any(each.is_keyframe for each in islice(following, 2))
+            return not (self.format in _JOINABLE and at_join)
+        # Lost disk blocks and unfinished downloads leave zeros, which can decode to nonsense.
         if packet.size <= len(_LOST_BLOCK) or self.stream.codec_context.name not in _DENSE_CODECS:
             return False
         _, _, rest = bytes(packet).partition(_LOST_BLOCK)
@@ -72,6 +79,7 @@ class Packets:
         if first is None:
             return None
         self._first_position, self._first_stamp = first.pos, self.stamp(first)
+        self._packets = chain([first], self._packets)
         if self.can_seek and self.format not in _JOINABLE:
             self._seek_near_end()
         last, end = self._last_shown()
@@ -120,10 +128,8 @@ class Packets:
         for other in self._container.streams:
             if other.index != self.stream.index:
                 other.discard = Discard.all
-        self._packets = self._read()
-        if self._container.format.name in _JOINABLE:
-            # A recording of a broadcast starts wherever the button was pressed.
-            self._packets = dropwhile(lambda packet: not packet.is_keyframe, self._packets)
+        # A recording of a stream starts wherever the button was pressed.
+        self._packets = dropwhile(lambda packet: not packet.is_keyframe, self._read())
 
     def _read(self) -> Iterator[av.Packet]:
         """Packets from where the container stands, on a clock that never restarts."""
@@ -131,7 +137,7 @@ class Packets:
         for packet in self._container.demux(self.stream):
             if not packet.size:
                 continue
-            if self.format in _BARE_STREAMS:
+            if self._counts_frames:
                 packet.pts = packet.dts = previous = (previous or 0) + step
                 step = packet.duration or self.usual_duration
             elif self.format in _JOINABLE and packet.dts is not None:
@@ -139,7 +145,6 @@ class Packets:
                 if previous is not None and not 0 <= gap * self.time_base < _CLOCK_JUMP_SECONDS:
                     offset += step - gap
                     self.can_seek = False
-                    packet.is_corrupt = False  # the packet counter restarts at a join too
                 packet.dts = previous = packet.dts + offset
                 packet.pts = None if packet.pts is None else packet.pts + offset
                 step = packet.duration or self.usual_duration
@@ -165,7 +170,10 @@ class Packets:
         for packet in self:
             stamp = self.stamp(packet)
             if not packet.is_discard and (last is None or stamp > last):
-                last, end = stamp, stamp + (packet.duration or self.usual_duration)
+                gap = self.usual_duration if last is None else stamp - last
+                # A millisecond or less is FFmpeg's guess where it found no frame rate.
+                duration = packet.duration or 0
+                last, end = stamp, stamp + (duration if duration * self.time_base > 0.001 else gap)
                 seconds = (stamp - max(self._first_stamp, 0)) * self.time_base
                 check_length(self._name, seconds, self._settings)
         return last, end

@@ -1,4 +1,4 @@
-"""A camera or a network stream. Only the command line opens one, at an address that its user gave."""
+"""A camera or a network stream. Only the command line opens one, where its user says."""
 
 import queue
 import re
@@ -130,7 +130,12 @@ def _connect(address: str, name: str) -> InputContainer:
         target, device, options = *_camera(address.removeprefix("camera:")), {}
     try:
         return av.open(
-            target, "r", device, container_options=options, timeout=_TIMEOUT_SECONDS, metadata_errors="replace"
+            target,
+            "r",
+            device,
+            container_options=options,
+            timeout=_TIMEOUT_SECONDS,
+            metadata_errors="replace",
         )
     except av.FFmpegError as error:
         # FFmpeg's own error repeats the address, password and all.

@@ -138,6 +138,8 @@ def _asf(data: _Bytes) -> None:
     first, count = header_size + 50, data.number(header_size + 40, 8, "little")
     count = count or -((first - data.size) // packet_size)  # a live recording gives none
     data.holds(first + count * packet_size)
+    index_at = first + count * packet_size
+    data.expect(data.peek(index_at, 16) != bytes(16), index_at)
     opening = data.read(first, 3)
     if opening[0] & 0x80:  # error correction data, which is the same in every packet
         for index in range(0 if data.thorough else count - 1, count):
@@ -216,8 +218,12 @@ def _mxf(data: _Bytes) -> None:
     while at < data.size:
         key, size = data.read(at, 16), data.number(at + 16, 1)
         data.expect(key.startswith(b"\x06\x0e\x2b\x34"), at)
-        has_footer |= key[8:14] == b"\x0d\x01\x02\x01\x01\x04"
-        at += 17 + (size if size < 128 else size - 128 + data.number(at + 17, size - 128))
+        size_length = max(0, size - 128)
+        body = at + 17 + size_length
+        if key[8:14] == b"\x0d\x01\x02\x01\x01\x04":
+            has_footer = True
+            data.expect(data.number(body + 8, 8) == at, at)  # it knows where it should be
+        at = body + (data.number(at + 17, size_length) if size_length else size)
     data.holds(at + (not has_footer))
 
 

@@ -1,0 +1,39 @@
+"""Timelines for spreadsheets and video players. Names and labels stay text in both."""
+
+import csv
+import html
+import io
+from collections.abc import Mapping, Sequence
+
+from kinesight.timeline.segments import Segment
+
+
+def as_csv(timelines: Mapping[str, Sequence[Segment]]) -> str:
+    """A row per segment of each named video. It is a label file too, to correct and train on."""
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["path", "start", "end", "label", "score"])
+    for video, segments in timelines.items():
+        for each in segments:
+            table.writerow(
+                [_no_formula(video), each.start, each.end, _no_formula(each.label), each.score]
+            )
+    return text.getvalue()
+
+
+def as_webvtt(segments: Sequence[Segment]) -> str:
+    cues = [
+        f"{_clock(each.start)} --> {_clock(each.end)}\n"
+        f"{html.escape(' '.join(each.label.split()), quote=False)}\n"
+        for each in segments
+    ]
+    return "\n".join(["WEBVTT\n", *cues])
+
+
+def _no_formula(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _clock(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

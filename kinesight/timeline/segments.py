@@ -1,0 +1,75 @@
+"""Merges the labels of single ticks into segments, as they come."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from kinesight.clips import TICKS_PER_SECOND
+
+SHORTEST_TICKS = 8
+LONGEST_PAUSE_TICKS = 7
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: float
+    end: float
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """A segment has begun, and is given as far as it has come, or has ended."""
+
+    kind: Literal["start", "end"]
+    segment: Segment
+
+
+@dataclass
+class _Run:
+    label: str
+    first: int
+    stop: int = 0
+    ticks: int = 0
+    score_sum: float = 0
+
+    def event(self, kind: Literal["start", "end"]) -> Event:
+        start, end = (round(tick / TICKS_PER_SECOND, 3) for tick in (self.first, self.stop))
+        return Event(kind, Segment(start, end, self.label, round(self.score_sum / self.ticks, 4)))
+
+
+class Merger:
+    """Drops flickers and bridges pauses. Unless `overlapping`, one label holds at a time."""
+
+    def __init__(self, *, overlapping: bool) -> None:
+        self._overlapping = overlapping
+        self._runs: dict[str, _Run] = {}
+
+    def add(self, tick: int, scores: Mapping[str, float]) -> Iterator[Event]:
+        """Takes the labels that hold at a tick. Ticks ascend, and those left out have none."""
+        for run in list(self._runs.values()):
+            if tick - run.stop > LONGEST_PAUSE_TICKS:
+                yield from self._close(run)
+        for label, score in scores.items():
+            run = self._runs.setdefault(label, _Run(label, tick))
+            run.stop, run.ticks, run.score_sum = tick + 1, run.ticks + 1, run.score_sum + score
+            if run.ticks == SHORTEST_TICKS:
+                if not self._overlapping:
+                    yield from self._give_way_to(run)
+                yield run.event("start")
+
+    def finish(self) -> Iterator[Event]:
+        for run in list(self._runs.values()):
+            yield from self._close(run)
+
+    def _give_way_to(self, newcomer: _Run) -> Iterator[Event]:
+        for run in list(self._runs.values()):
+            if run is not newcomer:
+                run.stop = min(run.stop, newcomer.first)
+                yield from self._close(run)
+
+    def _close(self, run: _Run) -> Iterator[Event]:
+        del self._runs[run.label]
+        if run.ticks >= SHORTEST_TICKS:
+            yield run.event("end")
