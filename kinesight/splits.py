@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,20 +16,21 @@ VAL_SHARE = 0.15
 _LEAST_KEPT_SHARE = 0.2
 
 ClassCounts = Counter[str]
+Member = TypeVar("Member", bound=Hashable)
 
 
-class Families:
+class Families(Generic[Member]):
     """Disjoint sets. Anything not yet joined is a family of its own."""
 
     def __init__(self) -> None:
-        self._parent: dict[Hashable, Hashable] = {}
+        self._parent: dict[Member, Member] = {}
 
-    def root(self, member: Hashable) -> Hashable:
+    def root(self, member: Member) -> Member:
         while (parent := self._parent.get(member, member)) != member:
             self._parent[member] = member = self._parent.get(parent, parent)
         return member
 
-    def join(self, kept_root: Hashable, other: Hashable) -> None:
+    def join(self, kept_root: Member, other: Member) -> None:
         self._parent[self.root(other)] = self.root(kept_root)
 
 
@@ -93,7 +95,7 @@ def _ties(example: Example) -> list[tuple[str, str]]:
 
 def _shuffled_units(examples: Sequence[Example], seed: int) -> list[list[int]]:
     """The indices of examples that must stay together. The order of the rows plays no part."""
-    families = Families()
+    families = Families[tuple[str, str]]()
     for example in examples:
         ties = _ties(example)
         families.join(ties[-1], ties[0])

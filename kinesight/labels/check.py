@@ -45,7 +45,7 @@ def check_labels(
         pool.shutdown(cancel_futures=True)
 
     data = CheckedData(problems=list(labels.problems), task=labels.task)
-    root = os.path.commonpath([path.absolute().parent for path in rows_of] or [""])
+    root = os.path.commonpath([path.absolute().parent for path in rows_of] or [Path()])
     for row in labels.rows:
         video = videos[row.path]
         if isinstance(video, _Video):
@@ -74,13 +74,13 @@ def _examine(path: Path, settings: Settings, every_frame: bool) -> _Video | tupl
 def _add_clip(data: CheckedData, row: Row, video: _Video, name: str) -> None:
     start, end = row.start or 0.0, video.seconds if row.end is None else row.end
     length = f"{row.path} is {video.seconds:.2f} s long"
+    if row.end is not None and end <= start:
+        message = f"The range ends at {end:g} s, which is not after its start at {start:g} s."
+        data.problems.append(Problem("error", "empty_range", row.origin, message))
+        return
     if start >= video.seconds:
         message = f"The range starts at {start:g} s, and {length}."
         data.problems.append(Problem("error", "range_outside_video", row.origin, message))
-        return
-    if end <= start:
-        message = f"The range ends at {end:g} s, which is not after its start at {start:g} s."
-        data.problems.append(Problem("error", "empty_range", row.origin, message))
         return
     if end > video.seconds + _END_SLACK_SECONDS:
         message = f"The range ends at {end:g} s, and {length}: it is cut there."

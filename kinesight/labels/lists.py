@@ -35,7 +35,7 @@ def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
     """`path [number ...]`. With no names for the numbers, a clip's folder names its class."""
     finder = VideoFinder(file, hints.videos)
     names_file = hints.names or _names_file_beside(file)
-    names = _read_names(names_file) if names_file else _names_from_folders(text)
+    names = _read_names(names_file) if names_file else _infer_names(text, hints.inferred_names)
     ucf = UCF_FILE.fullmatch(file.name)
     split: Split | None = None if not ucf else "train" if ucf["side"] == "train" else "test"
 
@@ -50,7 +50,7 @@ def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
         return Row(path, tuple(labels), split, source[1] if source else None, origin=origin)
 
     found = _read_lines(file, text, to_row)
-    if not names and any(numbers for _, _, numbers in _entries(text)):
+    if not names_file and any(label.isdecimal() for row in found.rows for label in row.labels):
         message = "The classes are named by their numbers: give their names with --names FILE."
         found.warn("unnamed_classes", str(file), message)
     return found
@@ -102,11 +102,14 @@ def _read_names(file: Path) -> dict[str, str]:
     return {str(number): name for number, name in enumerate(lines)}
 
 
-def _names_from_folders(text: str) -> dict[str, str]:
-    """Only where numbers and folders match one to one."""
+def _infer_names(text: str, known: dict[str, str]) -> dict[str, str]:
+    """Adds to `known` the folders' names, if they match the numbers one to one."""
     pairs = {(numbers[-1], _folder(name)) for _, name, numbers in _entries(text) if numbers}
     names = dict(pairs)
-    return names if len(pairs) == len(names) == len(set(names.values()) - {""}) else {}
+    one_to_one = len(pairs) == len(names) == len(set(names.values()) - {""})
+    for number, folder in names.items():
+        known.setdefault(number, folder if one_to_one else number)
+    return known
 
 
 def _folder(name: str) -> str:

@@ -25,6 +25,11 @@ _SYNONYMS = {
     "end": "end end_time endtime time_end end_timestamp stop stop_time finish offset to",
     "duration": "duration",
 }
+_OPTIONAL = ("split", "group", "start", "end", "duration")
+# How R, pandas and databases write an empty cell.
+_NOT_AVAILABLE = ("na", "nan", "null")
+# Rows of units or totals, and the fence around a pasted table.
+_DECORATION = re.compile(r"|(grand )?totals?:?|sum|```.*", re.IGNORECASE)
 
 
 def is_native_header(columns: list[str]) -> bool:
@@ -39,6 +44,9 @@ def read_native(table: Table, hints: Hints) -> LabelSet:
 
     def to_rows(record: Record, origin: str) -> list[Row]:
         cell = {field: record[name] if name else "" for field, name in column.items()}
+        cell |= {field: "" for field in _OPTIONAL if cell[field].lower() in _NOT_AVAILABLE}
+        if not cell["label"] and _DECORATION.fullmatch(cell["path"]):
+            return []
         if not cell["path"]:
             raise ValueError("The line names no video.")
         if "\n" in cell["path"] + cell["label"]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kinesight.labels.locate import VideoFinder
 from kinesight.labels.rows import Hints, LabelSet, Row
-from kinesight.labels.table import Record, Table, find_table
+from kinesight.labels.table import Record, Table, split_lines
 from kinesight.labels.text import parse_seconds, parse_split, read_text, tidy
 
 
@@ -49,14 +49,18 @@ def read_charades(table: Table, hints: Hints) -> LabelSet:
 
 def read_epic(table: Table, hints: Hints) -> LabelSet:
     finder = VideoFinder(table.file, hints.videos)
-    verbs, nouns = _epic_class_names(table, "verb"), _epic_class_names(table, "noun")
+    keys = {part: _epic_keys(table.file, part) for part in ("verb", "noun")}
+
+    def class_name(record: Record, part: str) -> str:
+        """Many words share a class, which is named by its official key or else the first."""
+        number, word = record.get(f"{part}_class"), record.get(part, "")
+        if number:
+            word = keys[part].get(number) or hints.inferred_names.setdefault(part + number, word)
+        return tidy(word).replace(" ", "-")
 
     def to_rows(record: Record, origin: str) -> list[Row]:
-        words = [
-            names.get(record.get(f"{part}_class", ""), record.get(part, ""))
-            for part, names in (("verb", verbs), ("noun", nouns))
-        ]
-        labels = (" ".join(tidy(word).replace(" ", "-") for word in words),) if all(words) else ()
+        words = [class_name(record, part) for part in keys]
+        labels = (" ".join(words),) if all(words) else ()
         start, end = (parse_seconds(record[f"{edge}_timestamp"]) for edge in ("start", "stop"))
         path = finder.search(f"{record['video_id']}.MP4")
         return [Row(path, labels, None, record["participant_id"] or None, start, end, origin)]
@@ -66,23 +70,8 @@ def read_epic(table: Table, hints: Hints) -> LabelSet:
     return found
 
 
-def _epic_class_names(table: Table, part: str) -> dict[str, str]:
-    """ "take" and "pick-up" share a class, and need one name in every file of the data set.
-
-    That is the official key if its file is at hand, or else the class's first word in the folder.
-    """
-    names: dict[str, str] = {}
-    for file in sorted({table.file, *table.file.parent.glob("EPIC*.csv")}):
-        official = file.stem.endswith(f"{part}_classes")
-        number, word = ("id", "key") if official else (f"{part}_class", part)
-        pairs = _column_pairs(file, number, word)
-        names = names | pairs if official else pairs | names
-    return names
-
-
-def _column_pairs(file: Path, key: str, value: str) -> dict[str, str]:
-    table = find_table(file, read_text(file), lambda columns: {key, value} <= set(columns))
-    if table is None:
-        return {}
-    records = (dict(zip(table.columns, cells, strict=False)) for _, cells in reversed(table.lines))
-    return {record[key]: record[value] for record in records if record.get(key) and value in record}
+def _epic_keys(label_file: Path, part: str) -> dict[str, str]:
+    """From `EPIC_100_verb_classes.csv` or the same for nouns, if it lies beside the labels."""
+    files = sorted(label_file.parent.glob(f"EPIC*_{part}_classes.csv"))[:1]
+    lines = (cells for file in files for _, cells in split_lines(file, read_text(file), ","))
+    return {cells[0]: cells[1] for cells in lines if len(cells) > 1}

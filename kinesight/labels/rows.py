@@ -64,6 +64,8 @@ class Hints:
     videos: Path | None = None
     names: Path | None = None
     frame_rate: float | None = None
+    # Names worked out for class numbers, so that a test list gets those of the training list.
+    inferred_names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def _repeats_header(cells: list[str], columns: list[str]) -> bool:
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    """ "Start time (s)" and "startTime" both become "start_time"."""
+    """Both `Start time (s)` and `startTime` become `start_time`."""
     words = [re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", c).lower()) for c in cells]
     units = {"s", "sec", "secs", "seconds", "in", "h", "hh", "mm", "ss"}
     return ["_".join(name[:1] + [word for word in name[1:] if word not in units]) for name in words]

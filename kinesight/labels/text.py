@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from kinesight.clips import Split
 from kinesight.errors import DataError
@@ -16,7 +16,8 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+# What Excel and Notepad write. A short file is often misjudged if rarer encodings may compete.
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le cp1252 cp1250 cp1251 cp932 cp949 gb18030"
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
@@ -25,12 +26,13 @@ def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"{file} is over 1 GB, the limit for a label file.")
-        text = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS, threshold=1).best()
+        raw = file.read_bytes()
+        found = chardet.detect(raw, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS.split())
+        return raw.decode(found["encoding"] or "binary")
     except OSError as error:
         raise DataError(f"{file} cannot be read: {error.strerror}.") from None
-    if text is None or "\0" in str(text):
-        raise DataError(f"{file} is not a text file: save the labels as CSV UTF-8.")
-    return str(text)
+    except (LookupError, UnicodeError):
+        raise DataError(f"{file} is not a text file: save the labels as CSV UTF-8.") from None
 
 
 def tidy(name: str) -> str:
@@ -39,9 +41,10 @@ def tidy(name: str) -> str:
 
 
 def parse_split(text: str) -> Split | None:
-    if text and text.casefold() not in SPLIT_WORDS:
+    word = unicodedata.normalize("NFKC", text).casefold()
+    if word and word not in SPLIT_WORDS:
         raise ValueError(f'The split "{text}" is not train, val or test.')
-    return SPLIT_WORDS.get(text.casefold())
+    return SPLIT_WORDS.get(word)
 
 
 def decimal_mark(times: Iterable[str]) -> str | None:
@@ -55,6 +58,7 @@ def parse_seconds(text: str, mark: str | None = None) -> float | None:
     """Reads 62.5, 62,5, 62.5 s, 1:02.5 and 0:01:02,5. An empty cell gives None."""
     if not text:
         return None
+    text = unicodedata.normalize("NFKC", text)
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = clock.groups("0")
         return round(int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", ".")), 6)

@@ -1,0 +1,92 @@
+from collections import Counter, defaultdict
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from kinesight.clips import Clip, Example
+from kinesight.errors import DataError
+from kinesight.splits import assign_splits, grouped_folds, leak_free_test
+
+
+def clips(label, count, group=lambda number: None, split=None):
+    return [
+        Example(Clip(f"{label}{split}{n}"), "", (label,), split, group(n)) for n in range(count)
+    ]
+
+
+def tally(examples):
+    return Counter((*example.labels, example.split) for example in examples)
+
+
+def test_every_class_is_tested_and_tiny_ones_keep_training_clips():
+    counts = tally(assign_splits(clips("a", 40) + clips("b", 5) + clips("c", 3), seed=0))
+    assert [counts[label, "test"] for label in "abc"] == [8, 1, 1]
+    assert [counts[label, "train"] for label in "abc"] == [27, 3, 2]
+
+
+def test_a_class_in_one_group_stays_in_training():
+    counts = tally(assign_splits(clips("a", 10) + clips("b", 10, lambda n: "one"), seed=0))
+    assert (counts["a", "test"], counts["b", "train"]) == (2, 10)
+
+
+def test_one_recording_cannot_be_split():
+    ranges = [Example(Clip("v", n, n + 1), "", ("ab"[n % 2],)) for n in range(20)]
+    with pytest.raises(DataError, match="one video or group"):
+        assign_splits(ranges, seed=0)
+
+
+def test_groups_that_each_have_a_rare_class_still_give_a_test_set():
+    common = clips("a", 12, lambda n: f"p{n % 3}")
+    rare = [Example(Clip(f"r{n}"), "", (f"rare{n}",), group=f"p{n}") for n in range(3)]
+    assert tally(assign_splits(common + rare, seed=0))["a", "test"] == 4
+
+
+def test_the_users_split_stays_and_only_validation_is_added():
+    person = lambda n: f"p{n}"  # noqa: E731
+    given = clips("a", 20, person, "train") + clips("a", 4, lambda n: f"p{18 + n}", "test")
+    result = assign_splits(given, seed=0)
+    assert result[20:] == given[20:]
+    assert tally(result[:20]) == {("a", "train"): 17, ("a", "val"): 3}
+    assert leak_free_test(result) == given[22:]
+
+
+def test_the_seed_decides_and_the_order_of_rows_does_not():
+    examples = clips("a", 20) + clips("b", 20)
+    assert assign_splits(examples, seed=1) == assign_splits(examples[::-1], seed=1)[::-1]
+    assert assign_splits(examples, seed=1) != assign_splits(examples, seed=2)
+
+
+def test_folds_share_each_class_evenly():
+    examples = clips("a", 30, lambda n: f"g{n // 2}") + clips("b", 6)
+    folds = grouped_folds(examples, 3, seed=0)
+    assert sorted(Counter(folds[:30]).values()) == [10, 10, 10]
+    assert sorted(Counter(folds[30:]).values()) == [2, 2, 2]
+
+
+@given(
+    st.lists(
+        st.builds(
+            Example,
+            clip=st.builds(Clip, st.integers(0, 60).map(str)),
+            name=st.just(""),
+            labels=st.sets(st.sampled_from("abc"), max_size=2).map(sorted).map(tuple),
+            group=st.none() | st.integers(0, 20).map(str),
+        ),
+        min_size=20,
+        max_size=60,
+    ),
+    st.integers(0, 99),
+)
+def test_no_group_or_video_is_ever_on_two_sides(examples, seed):
+    try:
+        splits = [example.split for example in assign_splits(examples, seed=seed)]
+    except DataError:
+        assume(False)
+    assert {"train", "test"} <= set(splits) <= {"train", "val", "test"}
+    sides = defaultdict(set)
+    for example, *side in zip(examples, splits, grouped_folds(examples, 3, seed=seed), strict=True):
+        sides["video", example.clip.video_id].add(tuple(side))
+        if example.group:
+            sides["group", example.group].add(tuple(side))
+    assert all(len(found) == 1 for found in sides.values())
