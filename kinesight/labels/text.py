@@ -19,6 +19,7 @@ SPLIT_WORDS: dict[str, Split] = {
 # What Excel and Notepad write. A short file is often misjudged if rarer encodings may compete.
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le cp1252 cp1250 cp1251 cp932 cp949 gb18030"
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_INVISIBLE = re.compile(r"[\0\u200b]|\x1b\[[\d;]*m")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
@@ -37,7 +38,7 @@ def read_text(file: Path) -> str:
 
 def tidy(name: str) -> str:
     """One spelling for names that look alike: macOS stores é as two characters."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
 
 
 def parse_split(text: str) -> Split | None:
