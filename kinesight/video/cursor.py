@@ -32,7 +32,7 @@ class Cursor:
         self._recent: deque[int] = deque(maxlen=2 * _NEIGHBOURS + 1)
         self._wanted: list[float] | None = None
         self._origin: int | None = None
-        self._can_jump = True
+        self._can_jump, self._skimming = True, False
         self.seconds = 0.0
         self._decode_from_here()
 
@@ -41,7 +41,7 @@ class Cursor:
 
     def begin(self, seconds: float, wanted: list[float] | None) -> None:
         """Starts a pass. With `wanted` instants, it may skip the pictures that serve none."""
-        self._wanted = wanted
+        self._wanted, self._skimming = wanted, False
         lead = max(0, seconds - 1 / TICKS_PER_SECOND)
         if self._skipped or self.seconds > seconds:
             self._seek(lead)
@@ -60,6 +60,14 @@ class Cursor:
             return False
         (self.seconds, self.picture), self._ahead = ahead, None
         return True
+
+    def run_to_end(self, last_seconds: float) -> None:
+        """Checks the last pictures. If far off, in a file that states its size, by parsing only."""
+        far = last_seconds - self.seconds > _SEEK_SECONDS
+        self._skimming = far and self._wanted is not None and self._packets.states_size
+        self.skip_towards(last_seconds)
+        while self.step():
+            pass
 
     def skip_towards(self, seconds: float) -> None:
         """Jumps to the last keyframe before the instant, if that lies ahead."""
@@ -153,9 +161,9 @@ class Cursor:
             if jumped and stamp < keyframe_stamp:
                 continue  # it may lean on pictures from before the jump
             if can_skip:
-                skip = self._is_unwanted(stamp)
+                skip = self._skimming or self._is_unwanted(stamp)
                 self._skipped |= skip
-                decoder.skip_frame = "NONREF" if skip else "DEFAULT"
+                decoder.skip_frame = "NONKEY" if self._skimming else "NONREF" if skip else "DEFAULT"
             yield from decoder.decode(packet)
         yield from decoder.decode(None)
 

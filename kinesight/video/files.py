@@ -92,8 +92,8 @@ class VideoFile(Video):
 
     def _check_ending(self) -> None:
         if not self._ending_checked:
-            self._cursor.skip_towards(self._last_seconds)
-            self._decode_to_end()
+            self._cursor.run_to_end(self._last_seconds)
+            self._ending_checked = True
 
     def _decode_to_end(self) -> None:
         while self._cursor.step():

@@ -42,6 +42,7 @@ class Packets:
         self._counts_frames = is_old_mpeg or self.format in _BARE_STREAMS
         self.has_display_times = not (self._counts_frames or self.format in _DECODING_TIMES_ONLY)
         self.can_seek = self.format in _SEEKABLE
+        self.states_size = self.format in ("mov", "matroska")
 
     def __iter__(self) -> Iterator[av.Packet]:
         return self

@@ -97,7 +97,7 @@ class Counter:
             yield np.vstack([bars, np.roll(self.texture.repeat(2, 0).repeat(2, 1), number, 1)])
 
     def number(self, frame):
-        return int((frame.grey()[6, 4::8] > 128) @ (1 << np.arange(10)))
+        return int((frame.grey()[6, 4:80:8] > 128) @ (1 << np.arange(10)))
 
 
 @pytest.fixture(scope="session")

@@ -113,3 +113,13 @@ def test_things_that_are_no_video_say_why(tmp_path):
     for stem, reason in reasons.items():
         with pytest.raises(VideoError, match=f"{stem}.mp4 .*{reason}"):
             open_video(tmp_path / f"{stem}.mp4")
+
+
+@pytest.mark.parametrize("container", ["mp4-index-first", "mp4-hevc"])
+@pytest.mark.parametrize("filler", [b"\0", b"?"])
+def test_the_far_end_of_a_long_file_is_checked(container, filler, write_video, counter):
+    whole = write_video(counter.pictures(250), container, g="100").read_bytes()
+    at = whole.index(b"mdat")
+    end = at - 4 + int.from_bytes(whole[at - 4 : at])
+    with pytest.raises(VideoError, match="damaged"):
+        first_ticks(whole[: end - 500] + 500 * filler + whole[end:])

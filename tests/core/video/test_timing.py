@@ -1,11 +1,13 @@
 import io
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kinesight.errors import VideoError
+from kinesight.settings import Settings
 from kinesight.video import inspect_video, open_video
 
 tick_lists = st.lists(st.integers(0, 160), min_size=1, max_size=8).map(sorted)
@@ -31,7 +33,8 @@ def test_any_calls_give_the_nearest_frames(kind, keyframes_every, write_video, c
 
 @pytest.mark.parametrize("count", [2, 3, 4, 30])
 def test_every_frame_comes_once_and_in_order(kind, count, write_video, counter):
-    with open_video(write_video(counter.pictures(count), kind)) as video:
+    options = {"bf": "0"} if count == 2 else {}  # x265 stamps two frames at random otherwise
+    with open_video(write_video(counter.pictures(count), kind, **options)) as video:
         assert [counter.number(frame) for frame in video.frames()] == list(range(count))
         assert video.seconds == pytest.approx(count / 25)
 
@@ -119,3 +122,17 @@ def test_a_few_ticks_of_a_long_video_read_little_of_it(container, write_video, c
     with open_video(file) as video:
         assert [frame.seconds for frame in video.at_ticks([600, 2400])] == pytest.approx([40, 160])
     assert file.bytes_read < path.stat().st_size / 5
+
+
+@pytest.mark.parametrize("container", ["mp4", "mp4-hevc"])
+def test_decoder_threads_give_the_same_frames_and_hide_no_damage(container, write_video, counter):
+    pictures = (np.pad(p, ((0, 432), (0, 640), (0, 0))) for p in counter.pictures(60))
+    whole, threaded = write_video(pictures, container).read_bytes(), Settings(threads=3)
+    with open_video(io.BytesIO(whole), settings=threaded) as video:
+        frames = video.at_ticks([1, 2, 17, 18, 34])
+        assert [counter.number(frame) for frame in frames] == [2, 3, 28, 30, 57]
+    middle = len(whole) // 2
+    with pytest.raises(VideoError, match="damaged"):
+        inspect_video(
+            io.BytesIO(whole[:middle] + 400 * b"?" + whole[middle + 400 :]), settings=threaded
+        )
