@@ -1,6 +1,6 @@
 """Improved dense trajectories (Wang and Schmid, 2013). See docs/trajectories.md."""
 
-from kinesight_worker.trajectories.extract import extract_trajectories
+from kinesight_worker.trajectories.extract import extract_trajectories, save_trajectories
 from kinesight_worker.trajectories.motion import FlowEstimator, Motion
 from kinesight_worker.trajectories.row import DESCRIPTOR, PARTS, ROW_LENGTH
 from kinesight_worker.trajectories.tracker import Tracker
@@ -13,4 +13,5 @@ __all__ = [
     "Motion",
     "Tracker",
     "extract_trajectories",
+    "save_trajectories",
 ]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kinesight_worker.trajectories.compiled import kernel
+from kinesight_worker.trajectories.compiled import Real, kernel
 from kinesight_worker.trajectories.corners import CORNER_QUALITY, corner_strengths
 from kinesight_worker.trajectories.scales import FLOW_STRIDE
 
@@ -41,7 +41,7 @@ def fit_camera(
 
 
 @kernel
-def camera_shift(camera: np.ndarray, x: float, y: float) -> tuple[float, float]:
+def camera_shift(camera: np.ndarray, x: Real, y: Real) -> tuple[Real, Real]:
     depth = camera[2, 0] * x + camera[2, 1] * y + camera[2, 2]
     inverse = np.float32(1) / max(depth, np.float32(0.1))  # A poor fit must not divide by zero.
     return (
@@ -105,7 +105,7 @@ def _best_affine(matches: np.ndarray, draws: np.ndarray) -> np.ndarray:
             du, dv = u0 + ux * x[i] + uy * y[i] - u[i], v0 + vx * x[i] + vy * y[i] - v[i]
             cost += min(du * du + dv * dv, np.float32(INLIER_PIXELS**2))
         if cost < lowest:
-            lowest = cost
+            lowest = float(cost)
             best[0, 0], best[0, 1], best[0, 2] = 1 + ux, uy, u0
             best[1, 0], best[1, 1], best[1, 2] = vx, 1 + vy, v0
     return best

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import numba
+import numpy as np
 
 from kinesight.settings import Settings
 
 Function = TypeVar("Function", bound=Callable)
+Real = float | np.float32
 
 
 def _cache_folder() -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from kinesight_worker.trajectories import row
-from kinesight_worker.trajectories.compiled import kernel
+from kinesight_worker.trajectories.compiled import Real, kernel
 from kinesight_worker.trajectories.scales import BLOCK, FLOW_STRIDE, PATCH, Scales
 
 BINS = 33
@@ -181,16 +181,16 @@ def _vote(
     # Successive votes go to different blocks, so that none waits for the one before.
     for line in range(side):
         for offset in range(side):
-            i, first = uint64(line * count * side + offset), uint64(first_bin)
+            at, first = uint64(line * count * side + offset), uint64(first_bin)
             for _ in range(count):
-                blocks[first + lower[i]] += xs[i]
-                blocks[first + upper[i]] += ys[i]
-                i += uint64(side)
+                blocks[first + lower[at]] += xs[at]
+                blocks[first + upper[at]] += ys[at]
+                at += uint64(side)
                 first += uint64(BINS)
 
 
 @kernel
-def _eighths_of_turn(x: float, y: float) -> float:
+def _eighths_of_turn(x: float, y: float) -> Real:
     """atan2(y, x) in [0, 8], to a tenth of a degree."""
     ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + float32(1e-20))
     angle = ratio + ratio * (float32(1) - ratio) * (float32(0.3116) + float32(0.0844) * ratio)
@@ -234,7 +234,7 @@ def _add_patches(
 
 @kernel
 def _add_roots(
-    rows: np.ndarray, i: int, column: int, cells: np.ndarray, first: int, bins: int, weight: float
+    rows: np.ndarray, i: int, column: int, cells: np.ndarray, first: int, bins: int, weight: Real
 ) -> None:
     total = float32(0)
     for cell in range(4):

@@ -93,8 +93,16 @@ class Tracker:
             self._seed(greys)
         for cohort in self._cohorts:
             tracks.move(
-                *(cohort.points, cohort.shifts, cohort.levels, self._step - cohort.first_step),
-                *(steps, flows, frame.flow_scale, motion.camera, scales.table, scales.factors),
+                cohort.points,
+                cohort.shifts,
+                cohort.levels,
+                self._step - cohort.first_step,
+                steps,
+                flows,
+                frame.flow_scale,
+                motion.camera,
+                scales.table,
+                scales.factors,
             )
         self._step += steps
         while self._cohorts and self._cohorts[0].first_step + TRACK_STEPS <= self._step:
@@ -107,19 +115,33 @@ class Tracker:
         """(N, 436) float32, in order of ending. Column 0 counts steps from the first frame."""
         for frame in self._frames:
             self._describe(frame)
-        nothing = np.empty((0, row.ROW_LENGTH), np.float32)
-        rows = np.concatenate([nothing, *(batch.rows for batch in self._batches)])
-        fractions = rows[:, row.FRACTION_X : row.FRACTION_TIME + 1]
-        fractions[:, :2] = rows[:, row.MEAN_X : row.MEAN_Y + 1] / self._size
-        fractions[:, 2] = (rows[:, row.LAST_FRAME] - TRACK_STEPS / 2) / (self._step + 1)
-        fractions.clip(0, row.LARGEST_FRACTION, out=fractions)
+        return self._joined(self._batches)
+
+    def take_finished(self) -> np.ndarray:
+        """Hands over, and forgets, the rows that are complete. Not for use with a sample limit.
+
+        Their time fractions hold for the frames so far: see `set_time_fractions`.
+        """
+        finished = sum(batch.described_steps == TRACK_STEPS for batch in self._batches)
+        rows = self._joined(self._batches[:finished])
+        del self._batches[:finished]
         return rows
+
+    def set_time_fractions(self, rows: np.ndarray) -> None:
+        middles = rows[:, row.LAST_FRAME] - TRACK_STEPS / 2
+        rows[:, row.FRACTION_TIME] = np.minimum(middles / (self._step + 1), row.LARGEST_FRACTION)
 
     def paths(self) -> np.ndarray:
         """(N, 16, 2) float32: the x and y of each row's points, as fractions of the frame."""
         nothing = np.empty((0, TRACK_STEPS + 1, 2), np.float32)
         points = (batch.points.transpose(1, 0, 2) for batch in self._batches)
         return np.concatenate([nothing, *points]) / self._size
+
+    def _joined(self, batches: list[_Batch]) -> np.ndarray:
+        nothing = np.empty((0, row.ROW_LENGTH), np.float32)
+        rows = np.concatenate([nothing, *(batch.rows for batch in batches)])
+        self.set_time_fractions(rows)
+        return rows
 
     def _seed(self, greys: np.ndarray) -> None:
         table, factors = self._scales.table, self._scales.factors
@@ -147,6 +169,8 @@ class Tracker:
             rows = tracks.start_rows(cohort.points, cohort.shifts, chosen)
             rows[:, row.LAST_FRAME] = cohort.first_step + TRACK_STEPS
             rows[:, row.SCALE] = self._scales.factors[levels]
+            place = rows[:, [row.MEAN_X, row.MEAN_Y]] / self._size
+            rows[:, [row.FRACTION_X, row.FRACTION_Y]] = place.clip(0, row.LARGEST_FRACTION)
             points = cohort.points.take(chosen, axis=1)
             self._batches.append(_Batch(cohort.first_step, points, levels, rows, tickets))
 
