@@ -46,7 +46,8 @@ def _write(folder: Path, labels: Sequence[str], settings: Settings) -> None:
     (folder / model_card.HEAD_FILE).hardlink_to(head)
     text = TextEncoder(XCLIP.weights, settings)(labels)
     safetensors.numpy.save_file({"text": text[None]}, folder / model_card.CONSTANTS_FILE)
-    card = model_card.ModelCard(version=folder.name, classes=tuple(labels), preset=Preset())
+    preset = Preset(teachers=())
+    card = model_card.ModelCard(version=folder.name, classes=tuple(labels), preset=preset)
     model_card.write_card(folder, card)
 
 
