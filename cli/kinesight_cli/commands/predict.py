@@ -1,0 +1,103 @@
+"""`kinesight predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kinesight.errors import UsageError, VideoError
+from kinesight_cli import timelines
+from kinesight_cli.extras import require_extras
+from kinesight_cli.output import JsonFlag, print_error, print_json, show
+
+if TYPE_CHECKING:
+    from kinesight.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    videos: Annotated[
+        list[str],
+        typer.Argument(metavar="VIDEO...", help="Video files, or one stream URL or camera:0."),
+    ],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder that `train` wrote.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Choose among these phrases, untrained.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many classes to list.")] = 5,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="Say what happens when, in seconds.")
+    ] = False,
+    table_format: timelines.FormatOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Name the action in each video. With no model or labels: the Kinetics-400 classes."""
+    from kinesight.predictor import Predictor
+    from kinesight.settings import Settings
+
+    is_live = any(map(timelines.is_live, videos))
+    if is_live and len(videos) > 1:
+        raise UsageError("A camera or stream is followed alone: name no other video with it.")
+    settings = Settings()
+    folder = _model_folder(model, labels, settings)
+    if is_live:
+        timelines.follow(Predictor.load(folder, settings), videos[0])
+        return
+    if timeline or table_format:
+        predictor = Predictor.load(folder, settings)
+        whole = timelines.print_timelines(
+            predictor, videos, as_json=as_json, table_format=table_format
+        )
+    else:
+        whole = _print_predictions(folder, videos, top, settings, as_json)
+    if not whole:
+        raise typer.Exit(1)
+
+
+def _model_folder(model: Path | None, labels: str | None, settings: "Settings") -> Path:
+    if model and labels is not None:
+        raise UsageError("Choose either --model or --labels.")
+    if model:
+        return model
+    require_extras("worker")
+    from kinesight_worker.zero_shot import zero_shot_model
+
+    return zero_shot_model(None if labels is None else labels.split(","), settings)
+
+
+def _print_predictions(
+    folder: Path, videos: list[str], top: int, settings: "Settings", as_json: bool
+) -> bool:
+    """Returns whether every video could be read."""
+    from concurrent.futures import ThreadPoolExecutor
+    from dataclasses import asdict
+
+    from kinesight.predictor import Predictor
+
+    # One video to each thread keeps all cores busy through decoding too.
+    at_once = min(len(videos), settings.threads)
+    each = settings.model_copy(update={"threads": settings.threads // at_once})
+    predictor = Predictor.load(folder, each)
+    whole = True
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        answers = [pool.submit(predictor.predict, video, top=top) for video in videos]
+        for video, answer in zip(videos, answers, strict=True):
+            try:
+                predictions = answer.result()
+            except VideoError as error:
+                print_error(error, as_json=as_json, video=video)
+                whole = False
+                continue
+            if as_json:
+                listed = [asdict(prediction) for prediction in predictions]
+                print_json({"video": video, "predictions": listed, "model": predictor.card.version})
+            else:
+                show("\n".join([video, *(f"  {p.score:6.1%}  {p.label}" for p in predictions)]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return whole
