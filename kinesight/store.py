@@ -1,22 +1,38 @@
 """The store: keys and bytes in a folder or an S3 bucket."""
 
+import io
 import json
-from collections.abc import Iterator, Mapping
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
 from kinesight.errors import FormatError, NotFoundError, UnavailableError, UsageError
 
 FORMAT_VERSION = 1
 _FORMAT_KEY = "kinesight-store.json"
+_READ_AHEAD_BYTES = 2**21
 
 Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored object. Its `tag` changes whenever it is rewritten with other content."""
+
+    key: str
+    size: int
+    modified: datetime
+    tag: str
 
 
 class Store:
@@ -24,32 +40,117 @@ class Store:
 
     def __init__(self, url: str | Path) -> None:
         self.url = str(url)
+        self.folder = None if "://" in self.url else Path(url).expanduser().absolute()
         with self._errors(_FORMAT_KEY):
-            self._objects = _connect(self.url)
-        self._check_format()
+            self._objects = LocalStore(self.folder, mkdir=True) if self.folder else _s3(self.url)
+        if not self.exists(_FORMAT_KEY):
+            self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION})
+        self.check()
 
-    def put(self, key: str, content: bytes | Path | BinaryIO) -> None:
+    def check(self) -> None:
+        """Raises unless the store answers, in a format that this release can read."""
+        try:
+            found = int(self.get_json(_FORMAT_KEY)["format_version"])
+        except (ValueError, KeyError, TypeError):
+            raise FormatError(f"{_FORMAT_KEY} in the store {self.url} is damaged.") from None
+        if found > FORMAT_VERSION:
+            raise FormatError(
+                f"The store {self.url} has format {found}, and this release reads up to "
+                f"{FORMAT_VERSION}: upgrade Kinesight."
+            )
+
+    def put(self, key: str, content: bytes | Path | BinaryIO, *, durable: bool = False) -> None:
+        """`durable` is for what cannot be computed again: it outlasts a power cut."""
         with self._errors(key):
-            self._objects.put(key, content)
+            # Each part in flight is held in memory.
+            self._objects.put(key, content, max_concurrency=4)
+            if durable and self.folder and os.name == "posix":
+                _flush_to_disk(self.folder / key)
+                _flush_to_disk((self.folder / key).parent)
+
+    def create(self, key: str, content: bytes) -> bool:
+        """Writes unless the key exists. Of callers with different contents, one gets True."""
+        # SeaweedFS makes colliding writers back off for seconds, so look first.
+        if self.exists(key):
+            return False
+        with self._errors(key), suppress(AlreadyExistsError):
+            self._objects.put(key, content, mode="create")
+            return True
+        # A request that was retried can collide with its own first try.
+        return self.find(key) == content
 
     def get(self, key: str) -> bytes:
+        return self.get_tagged(key)[0]
+
+    def get_tagged(self, key: str) -> tuple[bytes, str]:
         with self._errors(key):
-            return self._objects.get(key).bytes().to_bytes()
+            result = self._objects.get(key)
+            tag = _entry(result.meta).tag
+            return result.bytes().to_bytes(), tag
+
+    def find(self, key: str) -> bytes | None:
+        with suppress(NotFoundError):
+            return self.get(key)
+        return None
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[BinaryIO]:
+        """The object as a seekable file, fetched as it is read."""
+        if self.folder:
+            with self._errors(key):
+                file = (self.folder / key).open("rb")
+            with file:
+                yield file
+            return
+
+        def fetch(start: int, length: int) -> bytes:
+            with self._errors(key):
+                return self._objects.get_range(key, start=start, length=length).to_bytes()
+
+        remote = _RemoteFile(self.entry(key).size, fetch)
+        try:
+            yield io.BufferedReader(remote, _READ_AHEAD_BYTES)
+        finally:
+            # To a decoder an outage looks like a damaged video, which would fail it for good.
+            if remote.failure:
+                raise remote.failure
+
+    def entry(self, key: str) -> Entry:
+        with self._errors(key):
+            return _entry(self._objects.head(key))
 
     def exists(self, key: str) -> bool:
-        with suppress(NotFoundError), self._errors(key):
-            self._objects.head(key)
+        with suppress(NotFoundError):
+            self.entry(key)
             return True
         return False
 
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        """Everything below a prefix of whole path segments, in no particular order."""
+        with self._errors(prefix):
+            for batch in self._objects.list(prefix, chunk_size=1000):
+                # File managers leave hidden files in folders, and copies carry them along.
+                yield from (_entry(meta) for meta in batch if "/." not in f"/{meta['path']}")
+
     def keys(self, prefix: str) -> list[str]:
         """All keys below a prefix of whole path segments, in order."""
+        return sorted(entry.key for entry in self.entries(prefix))
+
+    def children(self, prefix: str) -> list[str]:
+        """The prefixes one segment below this one."""
         with self._errors(prefix):
-            return sorted(entry["path"] for batch in self._objects.list(prefix) for entry in batch)
+            return sorted(self._objects.list_with_delimiter(prefix)["common_prefixes"])
 
     def delete(self, key: str) -> None:
         with suppress(NotFoundError), self._errors(key):
             self._objects.delete(key)
+
+    def delete_below(self, prefix: str) -> None:
+        for key in self.keys(prefix):
+            self.delete(key)
+        if self.folder:
+            with suppress(OSError):
+                (self.folder / prefix).rmdir()
 
     def put_json(self, key: str, value: Any) -> None:
         self.put(key, json.dumps(value).encode())
@@ -58,20 +159,19 @@ class Store:
         return json.loads(self.get(key))
 
     def put_arrays(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        self.put(key, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}))
+        ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        self.put(key, safetensors.numpy.save(ordered, metadata={"crc32": _checksum(ordered)}))
 
     def get_arrays(self, key: str) -> Arrays:
-        return safetensors.numpy.load(self.get(key))
-
-    def _check_format(self) -> None:
-        if not self.exists(_FORMAT_KEY):
-            self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION})
-        found = self.get_json(_FORMAT_KEY)["format_version"]
-        if found > FORMAT_VERSION:
-            raise FormatError(
-                f"The store {self.url} has format {found}, and this release reads up to "
-                f"{FORMAT_VERSION}: upgrade Kinesight."
-            )
+        content = self.get(key)
+        with suppress(safetensors.SafetensorError):
+            arrays = safetensors.numpy.load(content)
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            if "__metadata__" not in header or _checksum(arrays) in header["__metadata__"].values():
+                return arrays
+        raise FormatError(
+            f"{key} in the store {self.url} is damaged: run `kinesight store verify --repair`."
+        )
 
     @contextmanager
     def _errors(self, key: str) -> Iterator[None]:
@@ -84,10 +184,61 @@ class Store:
             raise UnavailableError(f"The store {self.url} failed on {key}: {cause}") from error
 
 
-def _connect(url: str) -> LocalStore | S3Store:
-    if url.startswith("s3://"):
-        options: Any = {"timeout": "1h", "read_timeout": "60s", "allow_http": True}
-        return S3Store.from_url(url, client_options=options)
-    if "://" in url:
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self._size, self._fetch, self._position = size, fetch, 0
+        self.failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = min(len(buffer), self._size - self._position)
+        if length <= 0 or self.failure:
+            return 0
+        try:
+            buffer[:length] = self._fetch(self._position, length)
+        except (NotFoundError, UnavailableError) as error:
+            self.failure = error
+            raise
+        self._position += length
+        return length
+
+
+def _s3(url: str) -> S3Store:
+    if not url.startswith("s3://"):
         raise UsageError(f"The store must be a folder or s3://bucket, not {url}.")
-    return LocalStore(Path(url).expanduser(), mkdir=True)
+    options: Any = {"timeout": "1h", "read_timeout": "60s", "allow_http": True}
+    # Enough for a hiccup. A longer outage is reported, and jobs wait it out.
+    retries: Any = {
+        "max_retries": 6,
+        "retry_timeout": timedelta(seconds=20),
+        "backoff": {"max_backoff": timedelta(seconds=2)},
+    }
+    return S3Store.from_url(url, client_options=options, retry_config=retries)
+
+
+def _entry(meta: Mapping[str, Any]) -> Entry:
+    return Entry(meta["path"], meta["size"], meta["last_modified"], str(meta["e_tag"]).strip('"'))
+
+
+def _checksum(arrays: Arrays) -> str:
+    total = 0
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(array.ravel(), zlib.crc32(f"{name}{array.shape}".encode(), total))
+    return f"{total:08x}"
+
+
+def _flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

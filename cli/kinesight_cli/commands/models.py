@@ -1,0 +1,120 @@
+"""`kinesight models`: the published models, and which of them is live."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kinesight_cli.output import JsonFlag, print_json, show
+
+if TYPE_CHECKING:
+    from kinesight.registry import Registry
+
+app = typer.Typer()
+group = typer.Typer()
+app.add_typer(group, name="models")
+
+Version = Annotated[str, typer.Argument(help="A version that `kinesight models` lists.")]
+
+
+@group.callback(invoke_without_command=True)
+def models(context: typer.Context, as_json: JsonFlag = False) -> None:
+    """List the store's models, publish one, make one live, or roll back."""
+    if not context.invoked_subcommand:
+        list_models(as_json)
+
+
+@group.command("list")
+def list_models(as_json: JsonFlag = False) -> None:
+    """List the published models, newest first."""
+    registry = _registry()
+    live, published = registry.live(), registry.models()
+    if as_json:
+        rows = [
+            model.model_dump(mode="json", exclude={"checksums"}) | {"live": model.version == live}
+            for model in published
+        ]
+        return print_json({"live": live, "models": rows})
+    if not published:
+        return show("No model is published: run `kinesight train NAME` on an uploaded data set.")
+    show(f"{'':6}{'version':<28}{'published':<18}{'classes':>7}{'accuracy':>10}")
+    for model in published:
+        accuracy = ((model.metrics or {}).get("test") or {}).get("rgb_only", {}).get("accuracy")
+        show(
+            f"{'live' if model.version == live else '':6}{model.version:<28}"
+            f"{model.published.astimezone():%Y-%m-%d %H:%M}  {len(model.classes):>7}"
+            f"{'' if accuracy is None else f'{accuracy:.1%}':>10}"
+        )
+
+
+@group.command()
+def publish(
+    folder: Annotated[Path, typer.Argument(help="A model folder that `train --out` wrote.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Copy a model folder into the store. It goes live only if it is the first."""
+    from kinesight import registry as registry_module
+
+    registry = _registry()
+    _loads(folder)
+    version = registry_module.publish(registry.store, folder)
+    if as_json:
+        return print_json({"version": version, "live": registry.live()})
+    if registry.live() == version:
+        return show(f"Published {version}, which is live.")
+    show(f"Published {version}. To make it live: kinesight models activate {version}")
+
+
+@group.command()
+def activate(version: Version, as_json: JsonFlag = False) -> None:
+    """Make a model live. Running servers switch to it within seconds."""
+    from kinesight.settings import Settings
+
+    registry = _registry()
+    _loads(registry.folder(version, Settings().cache_dir))
+    registry.activate(version)
+    _say_live(version, as_json)
+
+
+@group.command()
+def rollback(as_json: JsonFlag = False) -> None:
+    """Go back to the model that was live before."""
+    _say_live(_registry().roll_back(), as_json)
+
+
+@group.command()
+def fetch(
+    version: Version,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that does not exist yet.")],
+) -> None:
+    """Copy a model out of the store, for `predict --model`."""
+    from kinesight.errors import UsageError
+
+    registry = _registry()
+    try:
+        registry.fetch(registry.get(version), out)
+    except OSError as error:
+        raise UsageError(f"{out} cannot be written: {error.strerror}.") from None
+    show(f"Wrote {out}.")
+
+
+def _registry() -> "Registry":
+    from kinesight.registry import Registry
+    from kinesight.settings import Settings
+    from kinesight.store import Store
+
+    return Registry(Store(Settings().store_url))
+
+
+def _loads(folder: Path) -> None:
+    """A model that cannot be loaded is refused here, and not by each server."""
+    from kinesight.predictor import Predictor
+
+    Predictor.load(folder)
+
+
+def _say_live(version: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"live": version})
+    else:
+        show(f"{version} is live.")

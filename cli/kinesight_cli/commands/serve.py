@@ -1,0 +1,60 @@
+"""`kinesight serve`, `predictor` and `worker`: the processes that keep running."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kinesight_cli.output import note
+
+app = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="Any address but loopback needs KINESIGHT_API_KEY.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")]
+Model = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Answer with this model, and not with the store's live one."),
+]
+
+
+@app.command()
+def serve(port: Port = 8000, host: Host = "127.0.0.1", model: Model = None) -> None:
+    """Run the API, the predictor, the web page and, with no broker, local workers."""
+    _one_thread_per_library()
+    from kinesight_cli.processes import run_server
+
+    run_server(host, port, model, is_api=True)
+
+
+@app.command()
+def predictor(port: Port = 8001, host: Host = "127.0.0.1", model: Model = None) -> None:
+    """Answer prediction requests, and nothing else. Needs no torch."""
+    _one_thread_per_library()
+    from kinesight_cli.processes import run_server
+
+    run_server(host, port, model, is_api=False)
+
+
+@app.command()
+def worker(
+    check: Annotated[
+        bool, typer.Option("--check", help="Only ask whether this machine's worker is connected.")
+    ] = False,
+) -> None:
+    """Do the jobs that wait at KINESIGHT_BROKER_URL, in KINESIGHT_THREADS processes."""
+    _one_thread_per_library()
+    from kinesight_cli.processes import run_worker, worker_answers
+
+    if not check:
+        run_worker()
+    elif not worker_answers():
+        note("No worker on this machine answers.")
+        raise typer.Exit(1)
+
+
+def _one_thread_per_library() -> None:
+    """Cores are shared out by request and by job. Libraries read these when they are imported."""
+    import os
+
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = "1"

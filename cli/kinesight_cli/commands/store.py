@@ -1,0 +1,107 @@
+"""`kinesight store usage|verify|prune`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kinesight_cli.output import JsonFlag, note, print_json, show
+
+if TYPE_CHECKING:
+    from kinesight.maintenance import Share
+
+app = typer.Typer()
+group = typer.Typer(no_args_is_help=True)
+app.add_typer(group, name="store", help="See what takes the store's space, check it, or tidy it.")
+
+
+@group.command()
+def usage(as_json: JsonFlag = False) -> None:
+    """Show what takes the space."""
+    from dataclasses import asdict
+
+    from kinesight import maintenance
+    from kinesight.settings import Settings
+    from kinesight.store import Store
+
+    store = Store(Settings().store_url)
+    shares = maintenance.usage(store)
+    total = maintenance.Share(
+        sum(share.objects for share in shares.values()),
+        sum(share.bytes for share in shares.values()),
+    )
+    if as_json:
+        parts = {name: asdict(share) for name, share in shares.items()}
+        return print_json({"store": store.url, **asdict(total), "parts": parts})
+    show(store.url)
+    _show_shares(shares | {"total": total})
+
+
+@group.command()
+def verify(
+    repair: Annotated[
+        bool,
+        typer.Option("--repair", help="Drop what is damaged, to be extracted or uploaded again."),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Read everything and check it against its checksum."""
+    from kinesight import maintenance
+    from kinesight.settings import Settings
+    from kinesight.store import Store
+
+    store = Store(Settings().store_url)
+    note(f"Reading all of {store.url} ...")
+    checked, damages = maintenance.verify(store)
+    problems = []
+    for damage in damages:
+        if repair and damage.remedy:
+            store.delete(damage.remedy)
+        dropped = repair and bool(damage.remedy)
+        problems.append({"key": damage.key, "message": damage.message, "dropped": dropped})
+        if not as_json:
+            show(damage.message + (" Dropped." if dropped else ""))
+    if as_json:
+        print_json({"checked": checked, "problems": problems})
+    else:
+        show(f"Objects checked: {checked}. Problems: {len(problems)}.")
+    if not all(problem["dropped"] for problem in problems):
+        raise typer.Exit(1)
+
+
+@group.command()
+def prune(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    keep_models: Annotated[
+        int, typer.Option(min=0, help="How many of the newest models stay, besides those in use.")
+    ] = 5,
+    as_json: JsonFlag = False,
+) -> None:
+    """Remove stale features, abandoned uploads and old models."""
+    from dataclasses import asdict
+
+    from kinesight import maintenance
+    from kinesight.settings import Settings
+    from kinesight.store import Store
+
+    pruned = maintenance.prune(
+        Store(Settings().store_url), keep_models=keep_models, dry_run=dry_run
+    )
+    if as_json:
+        return print_json({"dry_run": dry_run, **asdict(pruned)})
+    show("Would remove:" if dry_run else "Removed:")
+    _show_shares(
+        {
+            "stale features": pruned.stale_features,
+            "abandoned uploads": pruned.abandoned_uploads,
+            "old models": pruned.old_models,
+        }
+    )
+    for version in pruned.model_versions:
+        show(f"    {version}")
+
+
+def _show_shares(shares: "dict[str, Share]") -> None:
+    from rich.filesize import decimal
+
+    for name, share in shares.items():
+        show(f"  {name:<28}{decimal(share.bytes):>12}{share.objects:>12,} objects")

@@ -1,0 +1,53 @@
+"""Work that takes too long to wait for."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+
+from kinesight.attempts import up_to_date
+from kinesight.clips import Clip
+from kinesight.errors import VideoError
+from kinesight.features import Features
+from kinesight.jobs import Job
+from kinesight_services.failures import documented
+from kinesight_services.schemas import JobAnswer
+from kinesight_services.service import CurrentService, Service
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+LATER: dict[int | str, dict[str, Any]] = {
+    202: {"model": JobAnswer, "description": "Ask again when the job at `Location` is done."}
+}
+
+
+@router.get("/{id}", responses=documented(404))
+def get_job(id: str, service: CurrentService) -> JobAnswer:
+    """A job's status and progress, with its result or the reason for its failure."""
+    return _answer(up_to_date(service.store, service.jobs.get(id)))
+
+
+def later(job: Job) -> JSONResponse:
+    """The answer while a job is under way. For one that has failed, raises its reason."""
+    if job.status == "failed" and job.error:
+        error = VideoError(job.error.message)
+        error.code = job.error.code
+        raise error
+    headers = {"Location": f"/v1/jobs/{job.id}", "Retry-After": "1"}
+    return JSONResponse(_answer(job).model_dump(), 202, headers)
+
+
+def until_extracted(service: Service, features: Features, clip: Clip) -> JSONResponse | None:
+    """None once the clip's features are stored."""
+    if features.has(clip):
+        return None
+    wanted = Job.extraction(clip, features.preset)
+    job = service.submit(wanted)
+    if job.status != "done":
+        return later(job)
+    # Either it finished just now, or its features have since been pruned.
+    return None if features.has(clip) else later(service.submit(wanted, again=True))
+
+
+def _answer(job: Job) -> JobAnswer:
+    return JobAnswer.model_validate(job, from_attributes=True)

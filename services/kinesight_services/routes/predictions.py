@@ -1,0 +1,114 @@
+"""Predictions and timelines, for a stored video or for one that is sent along."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from kinesight.catalogue import StoredVideo
+from kinesight.errors import LimitError, UsageError
+from kinesight.features import Features
+from kinesight.jobs import Job
+from kinesight.predictor import Prediction, Predictor
+from kinesight.timeline import Segment, as_csv, as_webvtt, timeline
+from kinesight.video import Source, open_video
+from kinesight_services.failures import documented
+from kinesight_services.guard import accept_upload
+from kinesight_services.routes.jobs import LATER, later, until_extracted
+from kinesight_services.schemas import PredictionQuery, Predictions, Timeline
+from kinesight_services.service import CurrentService, Service
+
+router = APIRouter(prefix="/v1", tags=["Predictions"], responses=documented(400, 404))
+Options = Annotated[PredictionQuery, Query()]
+
+
+@router.post("/predictions", response_model=Predictions | Timeline, responses=documented(413))
+async def predict_upload(file: UploadFile, query: Options, service: CurrentService) -> Response:
+    """Predicts from RGB for a video that is sent along, and stores nothing."""
+    name = accept_upload(file, service.settings)
+    if query.mode == "exact":
+        raise UsageError("Exact mode needs stored descriptors: upload the video to /v1/videos.")
+
+    def compute() -> Response:
+        if query.timeline:
+            with open_video(file.file, name=name, settings=service.settings) as video:
+                if video.seconds > service.settings.inline_timeline_seconds:
+                    raise LimitError(
+                        f"{name} lasts over {service.settings.inline_timeline_seconds:g} s, so "
+                        "its timeline is a job: upload it to /v1/videos and ask there."
+                    )
+        return _from_rgb(service, service.serving.predictor(query.model), file.file, name, query)
+
+    return await service.serving.run(compute)
+
+
+@router.get("/videos/{id}/predictions", response_model=Predictions | Timeline, responses=LATER)
+async def predict_stored(id: str, query: Options, service: CurrentService) -> Response:
+    """Predicts for a stored video. Only exact mode and long timelines wait for a worker."""
+    video = await run_in_threadpool(service.catalogue.video, id)
+    clip = query.clip_of(video)
+    if query.timeline and video.seconds > service.settings.inline_timeline_seconds:
+        return await run_in_threadpool(_long_timeline, service, video, query)
+
+    def compute() -> Response:
+        predictor = service.serving.predictor(query.model)
+        if query.mode == "rgb":
+            with service.catalogue.open(id) as source:
+                return _from_rgb(service, predictor, source, video.name, query)
+        if not predictor.card.has_exact:
+            raise UsageError(f"The model {predictor.card.version} has no exact mode.")
+        features = Features(service.store, predictor.card.preset)
+        return until_extracted(service, features, clip) or _classes(
+            video.name, predictor, predictor.predict_exact(features, clip, top=query.top)
+        )
+
+    return await service.serving.run(compute)
+
+
+def _from_rgb(
+    service: Service, predictor: Predictor, source: Source, name: str, query: PredictionQuery
+) -> Response:
+    stage = "timeline" if query.timeline else "prediction"
+    with service.metrics.stage_seconds.labels(stage).time():
+        if query.timeline:
+            return _segments(name, predictor, timeline(predictor, source, name=name), query)
+        found = predictor.predict(
+            source, start=query.start, end=query.end, name=name, top=query.top
+        )
+        return _classes(name, predictor, found)
+
+
+def _long_timeline(service: Service, video: StoredVideo, query: PredictionQuery) -> Response:
+    predictor = service.serving.predictor(query.model)
+    with service.lock(predictor.card.version):
+        # Workers know only the store, and this model may be a folder of the server's.
+        version = service.registry.add(predictor.folder)
+    job = service.submit(Job.timeline(video.id, version))
+    if not job.result:
+        return later(job)
+    return _segments(video.name, predictor, [Segment(**s) for s in job.result["segments"]], query)
+
+
+def _classes(name: str, predictor: Predictor, found: list[Prediction]) -> Response:
+    return _json(name, predictor, predictions=[asdict(each) for each in found])
+
+
+def _segments(
+    name: str, predictor: Predictor, found: list[Segment], query: PredictionQuery
+) -> Response:
+    if query.format == "csv":
+        return Response(as_csv({name: found}), headers=_version(predictor), media_type="text/csv")
+    if query.format == "vtt":
+        return Response(as_webvtt(found), headers=_version(predictor), media_type="text/vtt")
+    return _json(name, predictor, segments=[asdict(each) for each in found])
+
+
+def _json(name: str, predictor: Predictor, **answer: Any) -> Response:
+    body = {"video": name, "model": predictor.card.version, **answer}
+    return JSONResponse(body, headers=_version(predictor))
+
+
+def _version(predictor: Predictor) -> dict[str, str]:
+    return {"Kinesight-Model": predictor.card.version}

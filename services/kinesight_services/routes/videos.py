@@ -1,0 +1,129 @@
+"""Uploading, listing and deleting videos, and how far their extraction has come."""
+
+import logging
+from datetime import UTC, datetime
+from statistics import fmean
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from kinesight.attempts import up_to_date
+from kinesight.catalogue import StoredVideo, record_key
+from kinesight.clips import Clip
+from kinesight.jobs import Job, Status, job_key, overall, video_of
+from kinesight.video import open_video, video_id
+from kinesight_services.failures import documented
+from kinesight_services.guard import accept_upload
+from kinesight_services.routes.datasets import save_labels
+from kinesight_services.schemas import (
+    Accepted,
+    Cursor,
+    Limit,
+    ListedVideo,
+    Page,
+    Upload,
+    VideoAnswer,
+)
+from kinesight_services.service import CurrentService, Service
+
+log = logging.getLogger("kinesight.service")
+router = APIRouter(prefix="/v1/videos", tags=["Videos"])
+
+
+@router.post("", status_code=202, responses=documented(413))
+def upload_video(
+    form: Annotated[Upload, Form(media_type="multipart/form-data")],
+    service: CurrentService,
+    response: Response,
+) -> Accepted:
+    """Stores a video and queues its extraction. The same bytes again cost no work."""
+    name, content = accept_upload(form.file, service.settings), form.file.file
+    with service.metrics.stage_seconds.labels("upload").time():
+        identity = video_id(content)
+        with service.lock(identity):
+            known = service.catalogue.find(identity)
+            video = known or _examine(form, identity, name, service)
+            clip = form.clip_of(video)
+            if not known:
+                service.catalogue.add(video, content)
+                service.index.refresh([record_key(video.id)])
+                log.info("video=%s stored %r, %d bytes", video.id, name, video.bytes)
+            if form.dataset or form.label or form.split or form.group:
+                save_labels(service, form.labelling(), video, name)
+            job = service.submit(Job.extraction(clip, service.features.preset))
+    response.headers["Location"] = f"/v1/videos/{video.id}"
+    return Accepted(id=video.id, status=job.status)
+
+
+def _examine(form: Upload, identity: str, name: str, service: Service) -> StoredVideo:
+    """Damage further in is the worker's to find."""
+    with open_video(form.file.file, name=name, settings=service.settings) as video:
+        list(video.at_ticks([0]))
+        return StoredVideo(
+            id=identity,
+            name=name,
+            bytes=form.file.size or 0,
+            width=video.width,
+            height=video.height,
+            seconds=video.seconds,
+            uploaded=datetime.now(UTC),
+        )
+
+
+@router.get("")
+def list_videos(
+    service: CurrentService, status: Status | None = None, limit: Limit = 100, cursor: Cursor = None
+) -> Page[ListedVideo]:
+    """The stored videos, newest first."""
+    running = {video_of(job_id) for _, job_id in service.jobs.notes("claims")}
+    service.collect_reports()
+    return service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
+
+
+@router.get("/{id}", responses=documented(404))
+def get_video(id: str, service: CurrentService) -> VideoAnswer:
+    """A video's labels, and the status of its extraction with the progress or the reason."""
+    video = service.catalogue.video(id)
+    jobs = [up_to_date(service.store, job) for job in _extractions(service, id)]
+    return VideoAnswer(
+        **video.model_dump(),
+        status=overall(job.status for job in jobs),
+        progress=round(fmean(job.progress for job in jobs), 3),
+        error=next((job.error for job in jobs if job.error), None),
+        clips=service.catalogue.clips(id),
+    )
+
+
+def _extractions(service: Service, id: str) -> list[Job]:
+    def recorded() -> list[Job]:
+        return [job for job in service.jobs.of_video(id) if job.kind == "extraction"]
+
+    if jobs := recorded():
+        return jobs
+    # An upload is under way, or was cut short between the video's record and its job's.
+    with service.lock(id):
+        whole = Clip(service.catalogue.video(id).id)
+        return recorded() or [service.submit(Job.extraction(whole, service.features.preset))]
+
+
+@router.post("/{id}/retry", status_code=202, responses=documented(404))
+def retry_video(id: str, service: CurrentService) -> Accepted:
+    """Gives each of the video's failed jobs its three tries again."""
+    with service.lock(id):
+        service.catalogue.video(id)
+        for job in service.jobs.of_video(id):
+            if job.status == "failed":
+                service.submit(job.afresh(), again=True)
+    return Accepted(id=id, status=get_video(id, service).status)
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404))
+def delete_video(id: str, service: CurrentService) -> None:
+    """Deletes a video with its features, labels and jobs."""
+    with service.lock(id):
+        service.catalogue.video(id)
+        keys = [row.key for row in service.catalogue.clips(id)]
+        keys += [job_key(job.id) for job in service.jobs.of_video(id)]
+        service.catalogue.delete(id)
+        service.index.refresh([record_key(id), *keys])
+    log.info("video=%s deleted", id)

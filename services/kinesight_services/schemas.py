@@ -1,0 +1,153 @@
+"""What requests and answers hold."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from fastapi import Query, UploadFile
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from kinesight.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo, Text
+from kinesight.clips import Clip, Split
+from kinesight.errors import DataError
+from kinesight.jobs import Kind, Problem, Status
+from kinesight.predictor import Prediction
+from kinesight.timeline import Segment
+
+Item = TypeVar("Item")
+Limit = Annotated[int, Query(ge=1, le=1000, description="How many items a page holds at most.")]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+
+
+class ErrorAnswer(BaseModel):
+    error: Problem
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
+
+
+class TimeRange(BaseModel):
+    start: Seconds | None = Field(None, description="In seconds. The video's start if left out.")
+    end: Seconds | None = Field(None, description="In seconds. The video's end if left out.")
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.end is not None and self.end <= (self.start or 0):
+            raise ValueError("end must come after start")
+        return self
+
+    def clip_of(self, video: StoredVideo) -> Clip:
+        if self.start and self.start >= video.seconds:
+            raise DataError(
+                f"{video.name} lasts {video.seconds:.2f} s, so no clip of it starts at "
+                f"{self.start:g} s."
+            )
+        return Clip(video.id, self.start, self.end)
+
+
+class Labelling(TimeRange):
+    """A field that is left out keeps its value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: DatasetName | None = Field(None, description="`default` if left out.")
+    labels: list[Text] = Field([], max_length=1000)
+    split: Split | None = None
+    group: Text | None = Field(None, description="Clips of a group stay on one side of a split.")
+
+
+class Upload(TimeRange):
+    # A misspelt field would otherwise lose its label without a word.
+    model_config = ConfigDict(extra="forbid")
+
+    file: UploadFile
+    dataset: DatasetName | None = Field(None, description="`default` if only a label is given.")
+    label: list[Text] = Field([], description="Repeat the field for several labels.")
+    split: Split | None = None
+    group: Text | None = Field(None, description="Clips of a group stay on one side of a split.")
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _blank_means_unlabelled(cls, labels: list[Any]) -> list[Any]:
+        return [label for label in labels if str(label).strip()]
+
+    def labelling(self) -> Labelling:
+        given = {"labels": self.label, "split": self.split, "group": self.group}
+        return Labelling(
+            dataset=self.dataset,
+            start=self.start,
+            end=self.end,
+            **{name: value for name, value in given.items() if value},
+        )
+
+
+class Accepted(BaseModel):
+    id: str = Field(description="The SHA-256 of the video's bytes.")
+    status: Status
+
+
+class JobAnswer(BaseModel):
+    id: str
+    kind: Kind
+    video_id: str
+    start: float | None
+    end: float | None
+    status: Status
+    progress: float
+    error: Problem | None = Field(description="Why it failed, or what it is waiting for.")
+    result: dict[str, Any] | None
+
+
+class ListedVideo(StoredVideo):
+    status: Status
+
+
+class VideoAnswer(ListedVideo):
+    progress: float
+    error: Problem | None = Field(description="Why it failed, or what it is waiting for.")
+    clips: list[LabelledClip]
+
+
+class Dataset(BaseModel):
+    name: str
+    clips: int
+    unlabelled: int
+    labels: dict[str, int]
+
+
+class PredictionQuery(TimeRange):
+    model: str | None = Field(None, description="A version. The live model if left out.")
+    top: int = Field(5, ge=1, description="How many classes to list.")
+    timeline: bool = Field(False, description="Segments in time instead of classes.")
+    format: Literal["json", "csv", "vtt"] = Field("json", description="Of a timeline.")
+    mode: Literal["rgb", "exact"] = Field("rgb", description="`exact` uses stored descriptors.")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.timeline and (self.mode == "exact" or self.start or self.end):
+            raise ValueError("a timeline covers the whole video, and has no exact mode")
+        if self.format != "json" and not self.timeline:
+            raise ValueError(f"format={self.format} needs timeline=true")
+        return self
+
+
+class Predictions(BaseModel):
+    video: str = Field(description="The name under which it was sent.")
+    model: str = Field(description="The version that answered.")
+    predictions: list[Prediction]
+
+
+class Timeline(BaseModel):
+    video: str
+    model: str
+    segments: list[Segment]
+
+
+class ListedModel(BaseModel):
+    version: str
+    live: bool
+    published: datetime | None = Field(description="Null for a model that is not in the store.")
+    classes: list[str]
+    metrics: dict[str, Any] | None
+    has_report: bool

@@ -1,0 +1,141 @@
+"""What the routes work with, and the chores that run beside them."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Annotated
+from weakref import WeakValueDictionary
+
+from fastapi import Depends, Request
+from pydantic import ValidationError
+
+from kinesight.attempts import Report, Sweeper, up_to_date
+from kinesight.catalogue import Catalogue
+from kinesight.errors import KinesightError, UnavailableError
+from kinesight.features import Features
+from kinesight.jobs import Dispatcher, Job, Jobs, job_key
+from kinesight.presets import preset_named
+from kinesight.registry import Registry
+from kinesight.service_settings import ServiceSettings
+from kinesight.store import Store
+from kinesight_services.index import Index
+from kinesight_services.metrics import Metrics
+from kinesight_services.serving import Serving
+
+log = logging.getLogger("kinesight.service")
+_MODEL_POLL_SECONDS = 1.0
+
+
+class Service:
+    """The API keeps an index and sweeps. A predictor process does neither."""
+
+    def __init__(
+        self,
+        settings: ServiceSettings,
+        store: Store,
+        serving: Serving,
+        dispatcher: Dispatcher | None,
+        *,
+        is_api: bool,
+    ) -> None:
+        self.settings, self.store, self.serving = settings, store, serving
+        self.dispatcher, self.is_api = dispatcher, is_api
+        self.catalogue, self.jobs, self.registry = Catalogue(store), Jobs(store), Registry(store)
+        self.features = Features(store, preset_named(settings.preset))
+        self.metrics = Metrics()
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._locks_lock, self._reports_lock = threading.Lock(), threading.Lock()
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.store, self.settings.index_dir or self.settings.cache_dir / "index")
+
+    def submit(self, job: Job, *, again: bool = False) -> Job:
+        """Records a job and queues it. Once it is recorded, a sweep makes up for a lost queue."""
+        job, is_new = self.jobs.submit(job, again=again)
+        if not is_new:
+            return up_to_date(self.store, job)
+        log.info("video=%s job=%s queued %s", *job.id.split("-"), job.kind)
+        if self.is_api:
+            self.index.refresh([job_key(job.id)])
+        try:
+            if self.dispatcher:
+                # Someone is waiting for a timeline, and a backlog of uploads can take days.
+                self.dispatcher.send(job.id, urgent=job.kind == "timeline")
+        except UnavailableError as error:
+            log.warning("video=%s job=%s waits for a sweep: %s", *job.id.split("-"), error)
+        return job
+
+    def lock(self, video_id: str) -> threading.Lock:
+        """Makes requests that change one video take turns."""
+        with self._locks_lock:
+            return self._locks.setdefault(video_id, threading.Lock())
+
+    def collect_reports(self) -> None:
+        """Brings what workers have finished into the index and the metrics."""
+        with self._reports_lock:
+            for key, job_id in self.jobs.notes("reports"):
+                self.index.refresh([job_key(job_id)])
+                with suppress(ValidationError):
+                    self.metrics.count(Report.model_validate_json(self.store.find(key) or b""))
+                self.store.delete(key)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Runs each chore in a thread of its own."""
+        stop = threading.Event()
+        chores: list[tuple[Callable[[], object], float]] = [
+            (self.serving.follow, _MODEL_POLL_SECONDS)
+        ]
+        if self.is_api and self.dispatcher:
+            sweeper = Sweeper(self.store, self.dispatcher, self.settings)
+            chores += [
+                (lambda: self._sweep(sweeper), self.settings.sweep_seconds),
+                (self.collect_reports, self.settings.sweep_seconds),
+                (
+                    lambda index=self.index: self._reconcile(index, stop),
+                    self.settings.sweep_seconds,
+                ),
+            ]
+        for chore, seconds in chores:
+            threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _sweep(self, sweeper: Sweeper) -> None:
+        sweep = sweeper.sweep()
+        self.metrics.running.set(sweep.running)
+        self.metrics.queue_depth.set(sweep.waiting)
+        self.metrics.lost_workers.inc(sweep.deaths)
+
+    def _reconcile(self, index: Index, stop: threading.Event) -> None:
+        began = time.monotonic()
+        index.reconcile()
+        # However large the store, listing it takes at most a twentieth of the time.
+        stop.wait(max(self.settings.index_seconds, 20 * (time.monotonic() - began)))
+
+
+def _repeat(chore: Callable[[], object], seconds: float, stop: threading.Event) -> None:
+    complaint = None
+    while not stop.is_set():
+        try:
+            chore()
+            complaint = None
+        except Exception as error:
+            # A lasting fault is logged when it begins, not every few seconds.
+            if type(error) is not complaint and not stop.is_set():
+                log.warning("%s", error, exc_info=not isinstance(error, KinesightError))
+            complaint = type(error)
+        stop.wait(seconds)
+
+
+async def _service_of(request: Request) -> Service:
+    return request.app.state.service
+
+
+CurrentService = Annotated[Service, Depends(_service_of)]

@@ -1,0 +1,112 @@
+"""The models that answer requests, and the bound on how many requests they take at once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+import cv2
+
+from kinesight.errors import FormatError, KinesightError, UnavailableError
+from kinesight.predictor import Predictor
+from kinesight.registry import Registry
+from kinesight.service_settings import ServiceSettings
+
+log = logging.getLogger("kinesight.models")
+Result = TypeVar("Result")
+_FALLBACK_PAUSE_SECONDS = 60
+
+
+class BusyError(UnavailableError):
+    code = "busy"
+
+
+class Serving:
+    """Follows the registry's live model, unless it is `pinned` to a folder.
+
+    `fallback` builds the model that answers while the registry has none.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        settings: ServiceSettings,
+        *,
+        pinned: Path | None = None,
+        fallback: Callable[[], Path] | None = None,
+    ) -> None:
+        self._registry, self._fallback, self._pinned = registry, fallback, pinned
+        # One thread for each of several requests gets more done than several threads for one.
+        self._settings = settings.model_copy(update={"threads": 1})
+        cv2.setNumThreads(1)
+        self._slots = anyio.CapacityLimiter(settings.threads)
+        self._room = settings.threads + settings.max_waiting_predictions
+        self._following, self._loading = threading.Lock(), threading.Lock()
+        self._published = lru_cache(maxsize=2)(self._load_published)
+        self._refused: dict[str, FormatError] = {}
+        self._fallback_failure = "", 0.0
+        self.current = Predictor.load(pinned, self._settings) if pinned else None
+
+    def predictor(self, version: str | None = None) -> Predictor:
+        """The live model, or a published one by its version. Blocks while one loads."""
+        current = self.current
+        if current and version in (None, current.card.version):
+            return current
+        if version is None:
+            return self.follow()
+        with self._loading:
+            return self._published(version)
+
+    def follow(self) -> Predictor:
+        """Switches to the live model once it has loaded. Requests in flight keep the old one."""
+        with self._following:
+            version = None if self._pinned else self._registry.live()
+            if version:
+                predictor = self.predictor(version)
+            elif self.current:
+                predictor = self.current
+            elif self._fallback:
+                predictor = self._load_fallback(self._fallback)
+            else:
+                raise UnavailableError(
+                    "There is no model yet: train one, or start a worker, which provides the "
+                    "Kinetics-400 model."
+                )
+            if predictor is not self.current:
+                log.info("Answering with the model %s.", predictor.card.version)
+            self.current = predictor
+            return predictor
+
+    async def run(self, compute: Callable[[], Result]) -> Result:
+        """Runs `compute` in a thread once a core is free, or refuses if too many are waiting."""
+        if not self._room:
+            raise BusyError("The predictor is full: try again in a moment.")
+        self._room -= 1
+        try:
+            return await anyio.to_thread.run_sync(compute, limiter=self._slots)
+        finally:
+            self._room += 1
+
+    def _load_fallback(self, build: Callable[[], Path]) -> Predictor:
+        """A download that has failed is not tried again for every request."""
+        failure, until = self._fallback_failure
+        if time.monotonic() >= until:
+            try:
+                return Predictor.load(build(), self._settings)
+            except KinesightError as error:
+                failure = str(error)
+                self._fallback_failure = failure, time.monotonic() + _FALLBACK_PAUSE_SECONDS
+        raise UnavailableError(failure)
+
+    def _load_published(self, version: str) -> Predictor:
+        if version not in self._refused:
+            try:
+                folder = self._registry.folder(version, self._settings.cache_dir)
+                return Predictor.load(folder, self._settings)
+            except FormatError as error:
+                self._refused[version] = error
+        raise FormatError(str(self._refused[version]))

@@ -1,0 +1,89 @@
+"""Does the service's jobs in a worker process, be it a local one or Celery's."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from kinesight.attempts import Attempt
+from kinesight.catalogue import Catalogue, StoredVideo
+from kinesight.errors import UnavailableError, UsageError
+from kinesight.jobs import Job
+from kinesight.predictor import Predictor
+from kinesight.presets import Preset
+from kinesight.registry import Registry
+from kinesight.service_settings import ServiceSettings
+from kinesight.store import Store
+from kinesight.timeline import timeline
+from kinesight_worker.networks import cuda_devices
+
+if TYPE_CHECKING:
+    from kinesight_worker.pipeline import Pipeline
+
+log = logging.getLogger("kinesight.jobs")
+
+
+class Runner:
+    """Connects and loads nothing until its first job, and then each model once."""
+
+    def __init__(self, settings: ServiceSettings, process_number: int) -> None:
+        self._settings = settings.model_copy(update={"threads": 1})
+        self._process_number = process_number
+        self._pipeline = lru_cache(maxsize=2)(self._load_pipeline)
+        self._predictor = lru_cache(maxsize=1)(self._load_predictor)
+
+    def run(self, job_id: str) -> bool:
+        """Does one task of a job, and says whether to queue the job again."""
+        try:
+            return Attempt(self._store, job_id, self._settings).run(self._work)
+        except UnavailableError as error:
+            log.warning("video=%s job=%s has to wait: %s", *job_id.split("-"), error)
+            return False
+
+    def _work(
+        self, job: Job, video: StoredVideo, on_progress: Callable[[float], None]
+    ) -> dict[str, Any] | None:
+        with Catalogue(self._store).open(video.id) as source, _needing_the_extra():
+            if job.kind == "timeline":
+                version = job.settings["model"]
+                predictor = self._predictor(version)
+                found = timeline(predictor, source, name=video.name, on_progress=on_progress)
+                segments = [asdict(segment) for segment in found]
+                return {"video": video.name, "model": version, "segments": segments}
+            finished = self._pipeline(Preset.model_validate(job.settings)).extract(
+                source,
+                [job.clip],
+                name=video.name,
+                stop_after_seconds=self._settings.task_seconds,
+                on_progress=on_progress,
+            )
+            return {} if finished else None
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self._settings.store_url)
+
+    def _load_pipeline(self, preset: Preset) -> "Pipeline":
+        from kinesight_worker.pipeline import Pipeline
+
+        if gpus := cuda_devices(self._settings):
+            import torch
+
+            torch.cuda.set_device(self._process_number % gpus)
+        return Pipeline(self._store, preset, self._settings)
+
+    def _load_predictor(self, version: str) -> Predictor:
+        folder = Registry(self._store).folder(version, self._settings.cache_dir)
+        return Predictor.load(folder, self._settings)
+
+
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f'The server lacks {error.name} for extraction: pip install "kinesight[worker]"'
+        ) from None
