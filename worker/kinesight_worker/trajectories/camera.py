@@ -27,17 +27,7 @@ def fit_camera(
     height, width = grey.shape
     cell = max(5, round(math.sqrt(grey.size / _GRID_POINTS)))
     boxes = np.array([] if person_boxes is None else person_boxes, np.float64).reshape(-1, 4)
-    matches = _matches(corner_strengths(grey, 0, width, height, cell), cell, flow, boxes)
-    camera = np.eye(3)
-    if matches.shape[1] <= FEWEST_MATCHES:
-        return camera
-    fitted = _best_affine(matches, _DRAWS)
-    for _ in range(_REFITS):
-        normal, inliers = _normal_equations(matches, fitted)
-        if inliers <= FEWEST_INLIERS:
-            return camera
-        fitted.flat[:8] += np.linalg.solve(normal[:8, :8], normal[:8, 8])
-    return fitted
+    return _fit(_matches(corner_strengths(grey, 0, width, height, cell), cell, flow, boxes), _DRAWS)
 
 
 @kernel
@@ -82,6 +72,26 @@ def _matches(strengths: np.ndarray, cell: int, flow: np.ndarray, boxes: np.ndarr
                 matches[2, count], matches[3, count] = flow[0, y, x], flow[1, y, x]
                 count += 1
     return matches[:, :count].copy()
+
+
+@kernel
+def _fit(matches: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    if matches.shape[1] <= FEWEST_MATCHES:
+        return np.eye(3)
+    camera = _best_affine(matches, draws)
+    for _ in range(_REFITS):
+        normal, inliers = _normal_equations(matches, camera)
+        if inliers <= FEWEST_INLIERS:
+            return np.eye(3)
+        # Gauss-Jordan elimination: numba's own solver needs scipy, and numpy's is slow to call.
+        for pivot in range(8):
+            for line in range(8):
+                factor = normal[line, pivot] / normal[pivot, pivot] if line != pivot else 0.0
+                for column in range(9):
+                    normal[line, column] -= factor * normal[pivot, column]
+        for i in range(8):
+            camera[i // 3, i % 3] += normal[i, 8] / normal[i, i]
+    return camera
 
 
 @kernel
