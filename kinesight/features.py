@@ -27,11 +27,12 @@ _PER_FRAME = ("frames", "counts")
 
 @dataclass(frozen=True)
 class Facts:
-    """A video's size as displayed, and its length."""
+    """A video's size as displayed, its length, and its name or path when last extracted."""
 
     width: int
     height: int
     seconds: float
+    name: str = ""
 
     def ticks(self, clip: Clip) -> range:
         return ticks_between(clip.start, clip.end, self.seconds)

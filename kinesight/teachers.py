@@ -5,19 +5,19 @@ A teacher's observations are arrays of two lengths. `frames` holds the J ticks i
 says when it was seen. Places are fractions of the frame's width and height.
 """
 
-from typing import Annotated, ClassVar, Literal
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from kinesight.backbones import RESNET18, XCLIP, BackboneSpec
 from kinesight.clips import TICKS_PER_SECOND
+from kinesight.errors import UsageError
 from kinesight.specs import Spec, Weights
 
 Rate = Annotated[float, Field(gt=0, le=TICKS_PER_SECOND)]
 Side = Annotated[int, Field(ge=32, le=1600)]
-
-RESNET18 = Weights(
-    repository="timm/resnet18.a1_in1k", revision="491b427b45c94c7fb0e78b5474cc919aff584bbf"
-)
 
 
 class TeacherSpec(Spec):
@@ -42,12 +42,12 @@ class BoxSpec(TeacherSpec):
 
     family = "odf"
     frames_per_second: Rate = 1.0
-    classifier: Weights = RESNET18
+    classifier: Weights = RESNET18.weights
     crop_side: Side = 96
 
 
 class DetectorSpec(BoxSpec):
-    min_confidence: float = Field(0.5, ge=0, le=1)
+    min_confidence: float = Field(default=0.5, ge=0, le=1)
     max_boxes: PositiveInt = 5
     # Frames keep their shape, and are scaled to the area of a 4:3 frame of this height.
     frame_side: Side = 240
@@ -66,7 +66,73 @@ class Detector(DetectorSpec):
         return f"odf_{self.weights.repository.rpartition('/')[2]}"
 
 
-AnyDetector = Detector
+class TorchvisionDetector(DetectorSpec):
+    """One of torchvision's detectors, with its COCO weights."""
+
+    name: Literal["torchvision_detector"] = "torchvision_detector"
+    architecture: Literal[
+        "fasterrcnn_resnet50_fpn",
+        "fasterrcnn_resnet50_fpn_v2",
+        "fasterrcnn_mobilenet_v3_large_fpn",
+        "fasterrcnn_mobilenet_v3_large_320_fpn",
+        "fcos_resnet50_fpn",
+        "retinanet_resnet50_fpn_v2",
+    ] = "fasterrcnn_resnet50_fpn"
+    frame_side: Side = 480
+
+    @property
+    def title(self) -> str:
+        return f"odf_{self.architecture}"
+
+
+AnyDetector = Annotated[Detector | TorchvisionDetector, Field(discriminator="name")]
+DETR = Detector()
+
+
+class WholeFrame(BoxSpec):
+    """No detection: each sampled frame is one box."""
+
+    name: Literal["whole_frame"] = "whole_frame"
+    crop_side: Side = 224
+
+
+class PersonActions(BoxSpec):
+    """The largest people, each labelled with the action phrase that X-CLIP finds likeliest."""
+
+    name: Literal["person_actions"] = "person_actions"
+    people: AnyDetector = DETR
+    max_people: PositiveInt = 2
+    backbone: BackboneSpec = XCLIP
+
+    @field_validator("backbone")
+    @classmethod
+    def _reads_text(cls, backbone: BackboneSpec) -> BackboneSpec:
+        if backbone.name != "xclip":
+            raise ValueError("only an xclip backbone can score phrases")
+        return backbone
+
+    @property
+    def needs(self) -> TeacherSpec:
+        return self.people
+
+
+class Pose(TeacherSpec):
+    """A ViTPose model from Hugging Face. Rows: `keypoints` (joints, 3) of x, y and confidence."""
+
+    family = "pose"
+    name: Literal["pose"] = "pose"
+    weights: Weights
+    people: AnyDetector = DETR
+    max_people: PositiveInt = 2
+    frames_per_second: Rate = 5.0
+
+    @property
+    def title(self) -> str:
+        return "pose"
+
+    @property
+    def needs(self) -> TeacherSpec:
+        return self.people
 
 
 class Attention(TeacherSpec):
@@ -79,6 +145,47 @@ class Attention(TeacherSpec):
     )
     frames_per_second: Rate = 1.0
     frame_side: Side = 126
+
+
+class OnnxSaliency(TeacherSpec):
+    """A model whose input is one RGB picture and whose first output is one map. Rows: `map`."""
+
+    family = "sdf"
+    name: Literal["onnx_saliency"] = "onnx_saliency"
+    path: Path
+    sha256: str
+    size_wh: tuple[Side, Side] = (224, 224)
+    # The model is given (pixels / 255 - mean) / deviation.
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+    channels_last: bool = False
+    frames_per_second: Rate = 1.0
+    map_size_wh: tuple[Side, Side] = (48, 32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pin(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "path" in values and "sha256" not in values:
+            path = Path(str(values["path"])).expanduser().absolute()
+            return values | {"path": path, "sha256": model_digest(path)}
+        return values
+
+    @property
+    def key(self) -> str:
+        """Follows the file's content, wherever it lies."""
+        return super(OnnxSaliency, self.model_copy(update={"path": Path()})).key
+
+    @property
+    def title(self) -> str:
+        return f"sdf_{self.path.stem}"
+
+
+def model_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"The saliency model {path} cannot be read: {error.strerror}.") from None
 
 
 class FlowSpec(TeacherSpec):
@@ -118,6 +225,20 @@ class Trajectories(FlowSpec):
         return "idt"
 
 
+class FlowFeatures(FlowSpec):
+    """OFF: a timm model's view of flow, less the camera's motion. Rows: `features`."""
+
+    family = "off"
+    name: Literal["off"] = "off"
+    weights: Weights = RESNET18.weights
+    frames_per_second: Rate = 5.0
+    frame_side: Side = 160
+
+    @property
+    def title(self) -> str:
+        return "off"
+
+
 class Thumbnails(TeacherSpec):
     """Rows: `jpeg`, padded to one length, and its true `length`."""
 
@@ -128,11 +249,23 @@ class Thumbnails(TeacherSpec):
 
 
 Teacher = Annotated[
-    Detector | Attention | MotionSaliency | Trajectories, Field(discriminator="name")
+    Detector
+    | TorchvisionDetector
+    | WholeFrame
+    | PersonActions
+    | Pose
+    | Attention
+    | OnnxSaliency
+    | MotionSaliency
+    | Trajectories
+    | FlowFeatures,
+    Field(discriminator="name"),
 ]
 
-DETR = Detector()
 ATTENTION = Attention()
 MOTION_SALIENCY = MotionSaliency()
 TRAJECTORIES = Trajectories()
+PERSON_ACTIONS = PersonActions()
+WHOLE_FRAME = WholeFrame()
+OFF = FlowFeatures()
 THUMBNAILS = Thumbnails()

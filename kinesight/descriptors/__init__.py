@@ -5,6 +5,7 @@ from kinesight.descriptors.codebooks import bag_of_words, fisher_vectors, projec
 from kinesight.descriptors.describe import DescriptorOptions
 from kinesight.descriptors.moments import MOMENTS, moment_parts, multi_moment
 from kinesight.descriptors.odf import odf_vectors
+from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "moment_parts",
     "multi_moment",
     "odf_vectors",
+    "pose_heatmaps",
     "project",
     "rbf_map",
     "sdf_vectors",

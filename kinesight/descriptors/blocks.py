@@ -22,7 +22,8 @@ def sigme(vectors: np.ndarray, eta: float = 50.0) -> np.ndarray:
 def draw_sketch(size: int, sketch_size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """For each of `size` input coordinates, its output coordinate and its sign."""
     random = np.random.default_rng(seed)
-    return random.integers(sketch_size, size=size), random.choice(np.float32([-1, 1]), size)
+    buckets = random.integers(sketch_size, size=size)
+    return buckets, random.choice(np.array([-1, 1], np.float32), size)
 
 
 def count_sketch(vectors: np.ndarray, sketch_size: int = 512, seed: int = 0) -> np.ndarray:

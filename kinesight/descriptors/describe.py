@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.descriptors.moments import MOMENTS, Moment, multi_moment
 from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
+from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
 from kinesight.teachers import TeacherSpec
 
@@ -18,8 +19,8 @@ class DescriptorOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rbf: bool = True
-    singular_vectors: int = Field(3, ge=1, le=5)
-    moments: tuple[Moment, ...] = Field(MOMENTS, min_length=1)
+    singular_vectors: int = Field(default=3, ge=1, le=5)
+    moments: tuple[Moment, ...] = Field(default=MOMENTS, min_length=1)
 
 
 PAPER_OPTIONS = DescriptorOptions()
@@ -35,6 +36,11 @@ def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorO
             "_seconds": (seen["tick"] / TICKS_PER_SECOND).astype(np.float32),
             "_weight": seen["weight"],
         }
+    if spec.family == "off":
+        total = seen["features"].sum(axis=0, dtype=np.float32)
+        return count | {"": total / max(1, len(seen["tick"]))}
+    if spec.family == "pose":
+        return count | {"": pose_heatmaps(seen["keypoints"], _times(seen, ticks))}
     if spec.family == "odf":
         vectors = box_vectors(seen, ticks, rbf=options.rbf)
         weights = box_weights(seen["tick"], len(seen["frames"]))
@@ -50,5 +56,9 @@ def box_vectors(seen: Arrays, ticks: range, *, rbf: bool = True) -> np.ndarray:
     """The ODF vector of each stored box."""
     scores = np.zeros((len(seen["tick"]), IMAGENET_CLASSES), np.float32)
     np.put_along_axis(scores, seen["imagenet_class"], seen["imagenet_score"], axis=1)
-    times = np.clip((seen["tick"] - ticks.start) / (len(ticks) - 1), 0, 1)
+    times = _times(seen, ticks)
     return odf_vectors(seen["label"], scores, seen["confidence"], seen["box"], times, rbf=rbf)
+
+
+def _times(seen: Arrays, ticks: range) -> np.ndarray:
+    return np.clip((seen["tick"] - ticks.start) / (len(ticks) - 1), 0, 1)

@@ -2,11 +2,9 @@
 
 import numpy as np
 
+from kinesight.box_labels import BOX_LABELS
 from kinesight.descriptors.blocks import normalised, rbf_map
 
-COCO_IDS = 91
-PERSON = 1
-PERSON_ACTIONS = 80
 IMAGENET_CLASSES = 1000
 _PIVOTS, _SIGMA = 7, 0.5
 
@@ -26,7 +24,7 @@ def odf_vectors(
     `confidences` (N,), the corners in `boxes` (N, 4) and `times` (N,) in the clip lie in [0, 1].
     """
     count = len(labels)
-    classes = np.zeros((count, COCO_IDS + PERSON_ACTIONS))
+    classes = np.zeros((count, len(BOX_LABELS)))
     classes[np.arange(count), labels] = 1
     background = np.zeros((count, 1))
     scalars = np.column_stack([confidences, boxes, times])

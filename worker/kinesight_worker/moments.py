@@ -48,11 +48,12 @@ class Moment:
     def previous_grey(self) -> np.ndarray:
         return self._before.grey()
 
-    def motion(self, people: np.ndarray | None = None) -> "Motion":
+    def motion(self, people: np.ndarray) -> "Motion":
         """`people` are (N, 4) boxes, as fractions, to keep out of the camera's estimate."""
-        key = b"" if people is None else people.tobytes()
+        key = people.tobytes()
         if key not in self._motions:
-            self._motions[key] = self._flow()(self.previous_grey, self._now.grey(), people)
+            boxes = people if len(people) else None
+            self._motions[key] = self._flow()(self.previous_grey, self._now.grey(), boxes)
         return self._motions[key]
 
 

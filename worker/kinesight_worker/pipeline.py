@@ -1,10 +1,10 @@
 """Runs the teachers and the backbone on one video, and stores what they saw."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
+from pathlib import Path
 
 import cv2
 
@@ -54,13 +54,12 @@ class Pipeline:
         Work is saved chunk by chunk, and each call saves some. `on_progress` is given the
         fraction of the clips' features that is in the store.
         """
-        deadline = time.monotonic() + (
-            math.inf if stop_after_seconds is None else stop_after_seconds
-        )
+        began = time.monotonic()
         if self.features.has(*clips):
             return True
         with open_video(source, name=name, settings=self.settings) as video:
-            facts = Facts(video.width, video.height, video.seconds)
+            known_as = str(source.absolute()) if isinstance(source, Path) else name
+            facts = Facts(video.width, video.height, video.seconds, known_as)
             video_id = clips[0].video_id
             self.features.put_facts(video_id, facts)
             total = len(self.features.wanted(clips, facts))
@@ -68,7 +67,10 @@ class Pipeline:
             for _ in extraction.steps():
                 if on_progress:
                     on_progress(1 - len(extraction.missing) / total)
-                if time.monotonic() >= deadline:
+                if (
+                    stop_after_seconds is not None
+                    and time.monotonic() - began >= stop_after_seconds
+                ):
                     break
             return not extraction.missing
 
@@ -120,7 +122,7 @@ class _Extraction:
                 yield
 
     def _watch(self, spec: TeacherSpec, ticks: range) -> Watch:
-        detections = None
+        detections = {}
         if spec.needs:
             detections = self._store.get_arrays(feature_key(self._video_id, spec.needs, ticks))
         size_wh = working_size(self._video.width, self._video.height)

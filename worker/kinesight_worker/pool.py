@@ -23,6 +23,8 @@ _PROCESSES_PER_GPU = 4
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 Job = tuple[Path, list[Clip]]
+# The fraction done so far, and at the end an error or None.
+News = float | KinesightError | None
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,12 @@ def extract_files(
     store_url: str | Path,
     preset: Preset,
     settings: Settings,
-    on_progress: Callable[[int], None] = lambda clips: None,
+    on_progress: Callable[[float], None] = lambda clips: None,
 ) -> list[Failure]:
     """Stores what each clip lacks, and returns the clips whose videos could not be read.
 
-    `on_progress` is given the number of items just dealt with. A fault that is not the video's,
+    `on_progress` is given the number of items just dealt with, in fractions for a long video.
+    A fault that is not the video's,
     such as a model that cannot be downloaded, is raised.
     """
     features = Features(Store(store_url), preset)
@@ -60,25 +63,34 @@ def extract_files(
             jobs.append((paths_of[clips[0]][0], clips))
 
     failures = []
-    for (path, clips), error in _outcomes(jobs, str(store_url), preset, settings):
-        if error and len(clips) > 1:
+    reported: dict[Clip, float] = defaultdict(float)
+    for (path, clips), news in _run(jobs, str(store_url), preset, settings):
+        if isinstance(news, KinesightError) and len(clips) > 1:
             # Damage in one part of a video need not cost the clips in its other parts.
             jobs.extend((path, [clip]) for clip in clips)
             continue
-        if error:
-            failures += [Failure(copy, clips[0], error) for copy in paths_of[clips[0]]]
-        on_progress(sum(len(paths_of[clip]) for clip in clips))
+        if isinstance(news, KinesightError):
+            failures += [Failure(copy, clips[0], news) for copy in paths_of[clips[0]]]
+        # Multiples of 1/1024 add up without rounding error.
+        done = int(news * 1024) / 1024 if isinstance(news, float) else 1.0
+        on_progress(sum((done - reported[clip]) * len(paths_of[clip]) for clip in clips))
+        reported |= dict.fromkeys(clips, done)
     return sorted(failures, key=lambda failure: (failure.path, failure.clip.start or 0))
 
 
-def _outcomes(
+def process_count(settings: Settings) -> int:
+    """How many videos this machine should extract at once."""
+    return min(settings.threads, cuda_devices(settings) * _PROCESSES_PER_GPU or settings.threads)
+
+
+def _run(
     jobs: deque[Job], store_url: str, preset: Preset, settings: Settings
-) -> Iterator[tuple[Job, KinesightError | None]]:
+) -> Iterator[tuple[Job, News]]:
     """Runs the jobs, and any that are added meanwhile."""
     if not jobs:
         return
     gpus = cuda_devices(settings)
-    count = min(len(jobs), settings.threads, gpus * _PROCESSES_PER_GPU or settings.threads)
+    count = min(len(jobs), process_count(settings))
     share = settings.model_copy(update={"threads": settings.threads // count})
     idle = [_Process(store_url, preset, share, n % gpus if gpus else None) for n in range(count)]
     busy: dict[_Process, Job] = {}
@@ -90,9 +102,12 @@ def _outcomes(
                 process.begin(job)
             ready = wait([process.pipe for process in busy])
             for process in [process for process in busy if process.pipe in ready]:
-                job = busy.pop(process)
-                idle.append(process)
-                yield job, process.outcome(job[0])
+                job = busy[process]
+                news = process.news(job[0])
+                if not isinstance(news, float):
+                    del busy[process]
+                    idle.append(process)
+                yield job, news
     finally:
         for process in (*idle, *busy):
             process.stop()
@@ -124,20 +139,20 @@ class _Process:
                 self._is_up = self.pipe.recv()
             except (EOFError, OSError):
                 raise KinesightError("An extraction process failed to start.") from None
-        with suppress(OSError):  # `outcome` reports the death.
+        with suppress(OSError):  # `news` reports the death.
             self.pipe.send(job)
 
-    def outcome(self, path: Path) -> KinesightError | None:
+    def news(self, path: Path) -> News:
         try:
-            error = self.pipe.recv()
+            news = self.pipe.recv()
         except (EOFError, OSError):
             self._process.join()
             status = self._process.exitcode or 0
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             return VideoError(f"{path} crashed the process that was reading it ({cause}).")
-        if error and not isinstance(error, VideoError):
-            raise error
-        return error
+        if isinstance(news, KinesightError) and not isinstance(news, VideoError):
+            raise news
+        return news
 
     def stop(self) -> None:
         """Writes to the store are atomic, so nothing is harmed by stopping midway."""
@@ -175,23 +190,16 @@ def _serve(
 
         torch.cuda.set_device(gpu)
     pipeline = Pipeline(Store(store_url), preset, settings)
-
-    def leave_if_orphaned(_: float) -> None:
-        # The parent sends nothing during a job, so anything to read is the pipe's end.
-        if pipe.poll():
-            raise EOFError
-
+    # If the parent is killed, the next use of the pipe ends this process too.
     with suppress(EOFError, ConnectionError):
         pipe.send(True)
         while True:
             path, clips = pipe.recv()
             error = None
             try:
-                pipeline.extract(path, clips, name=str(path), on_progress=leave_if_orphaned)
+                pipeline.extract(path, clips, name=str(path), on_progress=pipe.send)
             except KinesightError as known:
                 error = known
-            except EOFError:
-                raise
             except Exception as unknown:
                 cause = f"{type(unknown).__name__}: {unknown}".partition("\n")[0]
                 error = VideoError(f"{path} could not be extracted ({cause}).")

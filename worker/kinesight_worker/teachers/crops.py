@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from kinesight.descriptors.odf import IMAGENET_CLASSES
+from kinesight.errors import UsageError
 from kinesight.settings import Settings
 from kinesight.specs import Weights
 from kinesight.store import Arrays
@@ -36,9 +38,23 @@ def crop(picture: np.ndarray, box: np.ndarray, size_wh: tuple[int, int]) -> np.n
     return cv2.resize(picture[y0:y1, x0:x1], size_wh, interpolation=interpolation)
 
 
+def surroundings(box: np.ndarray, picture: np.ndarray, shape_wh: tuple[int, int]) -> np.ndarray:
+    """A box a quarter larger, in the shape of `shape_wh` as far as the picture allows."""
+    unit = np.divide(shape_wh, picture.shape[1::-1])
+    size = np.minimum(1.25 * ((box[2:] - box[:2]) / unit).max() * unit, 1)
+    corner = np.clip((box[:2] + box[2:] - size) / 2, 0, 1 - size)
+    return np.concatenate([corner, corner + size])
+
+
+def run_on_crops(network: Network, crops: list[np.ndarray], size_wh: tuple[int, int]) -> Arrays:
+    """With no crops, a blank one still gives the empty outputs their widths."""
+    outputs = network(pictures=np.stack(crops or [np.zeros((*size_wh[::-1], 3), np.uint8)]))
+    return {name: output[: len(crops)] for name, output in outputs.items()}
+
+
 class BoxDescriber:
     def __init__(self, spec: BoxSpec, settings: Settings) -> None:
-        self._side = spec.crop_side
+        self._side, self._classifier = spec.crop_side, spec.classifier.repository
         self._network = classifier_network(spec.classifier, spec.crop_side, settings)
 
     def __call__(self, pictures: np.ndarray, found: list[Arrays]) -> list[Arrays]:
@@ -49,8 +65,9 @@ class BoxDescriber:
             for picture, rows in zip(pictures, found, strict=True)
             for box in rows["box"]
         ]
-        # With no box, a blank crop still gives the empty arrays their widths.
-        outputs = self._network(pictures=np.stack(crops or [np.zeros((*size_wh, 3), np.uint8)]))
+        outputs = run_on_crops(self._network, crops, size_wh)
+        if outputs["scores"].shape[1] != IMAGENET_CLASSES:
+            raise UsageError(f"{self._classifier} does not have ImageNet's 1000 classes.")
         best = np.argsort(-outputs["scores"], axis=1)[:, :_CLASSES_KEPT]
         columns = {
             "imagenet_class": best.astype(np.int16),

@@ -1,5 +1,7 @@
 """Objects, from a Hugging Face detector."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from kinesight.settings import Settings
@@ -11,10 +13,9 @@ from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch, size_with_area
 
 
-class DetectorTeacher:
-    def __init__(self, spec: Detector, settings: Settings) -> None:
+class BoxTeacher(ABC):
+    def __init__(self, spec: DetectorSpec, settings: Settings) -> None:
         self._spec, self._settings = spec, settings
-        self._network = Network(spec.key, self.blueprint, settings)
         self._describe = BoxDescriber(spec, settings)
 
     def watch(self, chunk: Chunk) -> Watch:
@@ -22,15 +23,31 @@ class DetectorTeacher:
         return StillsWatch(chunk, self._spec.frames_per_second, size_wh, self.look, self._settings)
 
     def look(self, pictures: np.ndarray, ticks: list[int]) -> list[Arrays]:
-        outputs = self._network(pictures=pictures)
+        outputs = self.detect(pictures)
         candidates = zip(outputs["boxes"], outputs["labels"], outputs["confidences"], strict=True)
         return self._describe(pictures, [best_boxes(self._spec, *each) for each in candidates])
 
-    def blueprint(self) -> Blueprint:
-        from kinesight_worker.teachers.modules import ObjectDetector, picture_blueprint
+    @abstractmethod
+    def detect(self, pictures: np.ndarray) -> Arrays:
+        """Each picture's candidate `boxes`, `labels` and `confidences`."""
 
-        module = ObjectDetector(self._spec.weights)
-        return picture_blueprint(module, "boxes", "labels", "confidences")
+
+class DetectorTeacher(BoxTeacher):
+    def __init__(self, spec: Detector, settings: Settings) -> None:
+        super().__init__(spec, settings)
+        self._weights = spec.weights
+        self._network = Network(spec.key, self.blueprint, settings)
+
+    def detect(self, pictures: np.ndarray) -> Arrays:
+        return self._network(pictures=pictures)
+
+    def blueprint(self) -> Blueprint:
+        from kinesight_worker.teachers.detector_modules import (
+            TransformersModule,
+            detector_blueprint,
+        )
+
+        return detector_blueprint(TransformersModule(self._weights, self._spec.frame_side))
 
 
 def best_boxes(

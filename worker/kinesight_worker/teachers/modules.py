@@ -1,6 +1,6 @@
 """The teachers' torch modules. Each takes (N, height, width, 3) uint8 pictures."""
 
-from collections.abc import Sequence
+import json
 
 import numpy as np
 import torch
@@ -8,10 +8,9 @@ import transformers
 from torch import Tensor, nn
 
 from kinesight.specs import Weights
+from kinesight_worker.backbones.pixels import Normalise
 from kinesight_worker.networks import Blueprint
-from kinesight_worker.weights import load_timm, load_transformers
-
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+from kinesight_worker.weights import download, load_timm, load_transformers
 
 
 def picture_blueprint(module: nn.Module, *outputs: str) -> Blueprint:
@@ -20,18 +19,12 @@ def picture_blueprint(module: nn.Module, *outputs: str) -> Blueprint:
     return Blueprint(module, examples, outputs, {"pictures": {1: "height", 2: "width"}})
 
 
-class Normalise(nn.Module):
-    def __init__(
-        self,
-        mean: Sequence[float] = _IMAGENET_MEAN,
-        deviation: Sequence[float] = _IMAGENET_DEVIATION,
-    ) -> None:
-        super().__init__()
-        self.mean = nn.Buffer(255 * torch.tensor(mean)[:, None, None])
-        self.deviation = nn.Buffer(255 * torch.tensor(deviation)[:, None, None])
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        return (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+def normaliser(weights: Weights) -> Normalise:
+    """The scaling of pixels that a Hugging Face checkpoint was trained with."""
+    config = json.loads((download(weights) / "preprocessor_config.json").read_text())
+    if not config.get("do_normalize", True):
+        return Normalise((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+    return Normalise(config["image_mean"], config["image_std"])
 
 
 class ImageClassifier(nn.Module):
@@ -41,7 +34,7 @@ class ImageClassifier(nn.Module):
         self.normalise = Normalise(*(self.model.pretrained_cfg[name] for name in ("mean", "std")))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self.model.forward_features(self.normalise(pictures))
+        maps = self.model.forward_features(self.normalise(pictures[:, None]))
         features = self.model.forward_head(maps, pre_logits=True)
         return self.model.forward_head(maps).softmax(-1), features
 
@@ -52,24 +45,23 @@ class ClassAttention(nn.Module):
         self.model = load_transformers(
             transformers.Dinov2Model, weights, attn_implementation="eager"
         )
-        self.normalise = Normalise()
+        self.normalise = normaliser(weights)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor]:
-        last = self.model(self.normalise(pictures), output_attentions=True).attentions[-1]
+        last = self.model(self.normalise(pictures[:, None]), output_attentions=True).attentions[-1]
         patches = last[:, :, 0, 1:].mean(1)
         patches = patches / patches.sum(1, keepdim=True)
         rows = pictures.shape[1] // self.model.config.patch_size
         return (patches.reshape(pictures.shape[0], rows, -1),)
 
 
-class ObjectDetector(nn.Module):
+class KeypointHeatmaps(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.model = load_transformers(transformers.AutoModelForObjectDetection, weights)
-        self.normalise = Normalise()
+        self.model = load_transformers(transformers.VitPoseForPoseEstimation, weights)
+        self.normalise = normaliser(weights)
 
-    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs = self.model(pixel_values=self.normalise(pictures))
-        confidences, labels = outputs.logits.softmax(-1)[..., :-1].max(-1)
-        centres, sizes = outputs.pred_boxes[..., :2], outputs.pred_boxes[..., 2:]
-        return torch.cat([centres - sizes / 2, centres + sizes / 2], -1), labels, confidences
+    def forward(self, pictures: Tensor) -> tuple[Tensor]:
+        # ViTPose+ has an expert for each data set, and COCO's is the first.
+        experts = torch.zeros_like(pictures[:, 0, 0, 0], dtype=torch.int64)
+        return (self.model(self.normalise(pictures[:, None]), dataset_index=experts).heatmaps,)

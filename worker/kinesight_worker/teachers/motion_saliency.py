@@ -7,7 +7,7 @@ from kinesight.settings import Settings
 from kinesight.store import Arrays
 from kinesight.teachers import MotionSaliency
 from kinesight_worker.moments import Moment
-from kinesight_worker.teachers.protocol import Chunk, Watch
+from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
 
 
 class MotionSaliencyTeacher:
@@ -30,6 +30,5 @@ class _Watch:
             self._maps[moment.tick] = small * moment.flow_scale
 
     def finish(self) -> Arrays:
-        ticks = np.array(list(self._maps), np.int32)
         maps = np.array(list(self._maps.values()), np.float16).reshape(-1, *self._size_wh[::-1])
-        return {"frames": ticks, "counts": np.ones_like(ticks), "tick": ticks, "map": maps}
+        return one_row_each(list(self._maps), map=maps)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kinesight.descriptors.odf import PERSON
+from kinesight.boxes import follow, people_near
 from kinesight.store import Arrays
 from kinesight_worker.moments import Moment
 
@@ -16,15 +16,13 @@ class Chunk:
 
     ticks: range
     size_wh: tuple[int, int]
-    detections: Arrays | None = None
+    detections: Arrays
 
-    def people(self, tick: int) -> np.ndarray | None:
-        """(N, 4) person boxes in the nearest frame that the detector saw, as fractions."""
-        if self.detections is None:
-            return None
+    def people(self, tick: int) -> np.ndarray:
+        """(N, 4) person boxes at a tick, the largest first. There are none without a detector."""
         seen = self.detections
-        nearest = seen["frames"][np.abs(seen["frames"] - tick).argmin()]
-        return seen["box"][(seen["tick"] == nearest) & (seen["label"] == PERSON)].astype(np.float32)
+        rows = people_near(seen, tick) if seen else ()
+        return np.array([follow(seen, row, [tick]) for row in rows], np.float32).reshape(-1, 4)
 
 
 class Watch(Protocol):
@@ -47,3 +45,8 @@ def observations(ticks: list[int], rows_by_frame: list[Arrays]) -> Arrays:
         name: np.concatenate([rows[name] for rows in rows_by_frame]) for name in rows_by_frame[0]
     }
     return {"frames": frames, "counts": counts, "tick": frames.repeat(counts)} | columns
+
+
+def one_row_each(ticks: list[int], **columns: np.ndarray) -> Arrays:
+    frames = np.array(ticks, np.int32)
+    return {"frames": frames, "counts": np.ones_like(frames), "tick": frames} | columns

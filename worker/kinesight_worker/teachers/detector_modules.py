@@ -1,0 +1,87 @@
+"""Detectors as torch modules: uint8 pictures in; corners, COCO ids and confidences out."""
+
+import sys
+from contextlib import redirect_stdout
+
+import torch
+import torchvision
+import transformers
+from torch import Tensor, nn
+
+from kinesight.box_labels import COCO_NAMES
+from kinesight.errors import UnavailableError, UsageError
+from kinesight.specs import Weights
+from kinesight_worker.networks import Blueprint
+from kinesight_worker.teachers.modules import normaliser, picture_blueprint
+from kinesight_worker.weights import load_transformers
+
+_CANDIDATES = 100
+
+
+def detector_blueprint(module: nn.Module) -> Blueprint:
+    return picture_blueprint(module, "boxes", "labels", "confidences")
+
+
+class TransformersModule(nn.Module):
+    def __init__(self, weights: Weights, frame_side: int) -> None:
+        super().__init__()
+        self.model = load_transformers(transformers.AutoModelForObjectDetection, weights)
+        self.normalise = normaliser(weights)
+        self.coco_ids = nn.Buffer(torch.tensor(_coco_ids(weights, self.model.config.num_labels)))
+        # Tracing fixes the size in most architectures, so they get a square of the same area.
+        any_size = self.model.config.model_type == "detr"
+        self.side = None if any_size else 32 * round(frame_side * (4 / 3) ** 0.5 / 32)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels = self.normalise(pictures[:, None])
+        if self.side:
+            pixels = nn.functional.interpolate(pixels, (self.side, self.side), mode="bilinear")
+        outputs = self.model(pixel_values=pixels)
+        logits = outputs.logits
+        has_no_object_class = logits.shape[-1] > self.model.config.num_labels
+        scores = logits.softmax(-1)[..., :-1] if has_no_object_class else logits.sigmoid()
+        confidences, labels = scores.max(-1)
+        centres, sizes = outputs.pred_boxes[..., :2], outputs.pred_boxes[..., 2:]
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
+        return boxes, self.coco_ids[labels], confidences
+
+
+def _coco_ids(weights: Weights, classes: int) -> list[int]:
+    used = [number for number, name in enumerate(COCO_NAMES) if name]
+    if classes not in (len(used), len(COCO_NAMES)):
+        raise UsageError(
+            f"The detector {weights.repository} has {classes} classes, and ODF needs COCO's 80."
+        )
+    return used if classes == len(used) else list(range(classes))
+
+
+class TorchvisionModule(nn.Module):
+    def __init__(self, architecture: str) -> None:
+        super().__init__()
+        try:
+            # torch announces downloads on standard output, which `--json` keeps for itself.
+            with redirect_stdout(sys.stderr):
+                self.model = torchvision.models.get_model(
+                    architecture, weights="COCO_V1", progress=False
+                )
+        except OSError as error:
+            raise UnavailableError(
+                f"The model {architecture} could not be downloaded: {error}"
+            ) from error
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
+        height, width = pictures.shape[1:3]
+        # The pictures have their size already, and would be enlarged to 800 pixels.
+        self.model.transform.min_size = (min(height, width),)
+        self.model.transform.max_size = max(height, width)
+        found = self.model(list(pictures.permute(0, 3, 1, 2) / 255))
+        boxes, labels, confidences = (
+            torch.stack([_padded(each[name]) for each in found])
+            for name in ("boxes", "labels", "scores")
+        )
+        return boxes / boxes.new_tensor([width, height] * 2), labels, confidences
+
+
+def _padded(rows: Tensor) -> Tensor:
+    """A confidence of -1 is below every threshold."""
+    return torch.cat([rows, rows.new_full((_CANDIDATES, *rows.shape[1:]), -1)])[:_CANDIDATES]

@@ -1,0 +1,53 @@
+"""OFF: an image network's features of optical flow, drawn as a picture."""
+
+import cv2
+import numpy as np
+
+from kinesight.chunks import sampled_ticks
+from kinesight.settings import Settings
+from kinesight.store import Arrays
+from kinesight.teachers import FlowFeatures
+from kinesight_worker.moments import Moment
+from kinesight_worker.networks import Network
+from kinesight_worker.teachers.crops import classifier_network, run_on_crops
+from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
+
+# In short sides per 1/30 s: the motion that takes a colour three quarters of the way.
+_FAST = 0.02
+
+
+class FlowFeatureTeacher:
+    def __init__(self, spec: FlowFeatures, settings: Settings) -> None:
+        self._spec = spec
+        self._network = classifier_network(spec.weights, spec.frame_side, settings)
+
+    def watch(self, chunk: Chunk) -> Watch:
+        return _Watch(chunk, self._spec, self._network)
+
+
+def flow_picture(flow: np.ndarray) -> np.ndarray:
+    """(2, height, width), in short sides per 1/30 s, to RGB: x, y and speed."""
+    x, y, speed = np.tanh(np.stack([*flow, np.hypot(*flow)]) / _FAST)
+    return (255 * np.dstack([(x + 1) / 2, (y + 1) / 2, speed])).round().astype(np.uint8)
+
+
+class _Watch:
+    def __init__(self, chunk: Chunk, spec: FlowFeatures, network: Network) -> None:
+        self._chunk, self._network = chunk, network
+        self._size_wh = (spec.frame_side, spec.frame_side)
+        self._ticks = sampled_ticks(chunk.ticks, spec.frames_per_second)
+        self._is_due = False
+        self._pictures: dict[int, np.ndarray] = {}
+
+    def add(self, moment: Moment) -> None:
+        # A tick that repeats a frame has no flow, and passes its turn on.
+        self._is_due |= moment.tick in self._ticks
+        if self._is_due and moment.moved:
+            flow = moment.motion(self._chunk.people(moment.tick)).compensated
+            picture = flow_picture(flow * moment.flow_scale / min(self._chunk.size_wh))
+            self._pictures[moment.tick] = cv2.resize(picture, self._size_wh)
+            self._is_due = False
+
+    def finish(self) -> Arrays:
+        outputs = run_on_crops(self._network, list(self._pictures.values()), self._size_wh)
+        return one_row_each(list(self._pictures), features=outputs["features"].astype(np.float16))

@@ -1,0 +1,35 @@
+"""Objects, from one of torchvision's detectors. Their loops keep them in torch, unexported."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinesight.settings import Settings
+from kinesight.store import Arrays
+from kinesight.teachers import TorchvisionDetector
+from kinesight_worker.networks import cuda_devices
+from kinesight_worker.teachers.detector import BoxTeacher
+
+if TYPE_CHECKING:
+    from kinesight_worker.torch_runner import TorchRunner
+
+
+class TorchvisionTeacher(BoxTeacher):
+    def __init__(self, spec: TorchvisionDetector, settings: Settings) -> None:
+        super().__init__(spec, settings)
+        self._architecture = spec.architecture
+
+    def detect(self, pictures: np.ndarray) -> Arrays:
+        return self._runner(pictures=pictures)
+
+    @cached_property
+    def _runner(self) -> "TorchRunner":
+        import torch
+
+        from kinesight_worker.teachers.detector_modules import TorchvisionModule, detector_blueprint
+        from kinesight_worker.torch_runner import TorchRunner
+
+        torch.set_num_threads(self._settings.threads)
+        blueprint = detector_blueprint(TorchvisionModule(self._architecture))
+        return TorchRunner(blueprint, "cuda" if cuda_devices(self._settings) else "cpu")
