@@ -1,0 +1,30 @@
+"""Turns a phrase into a search vector, for the command line and for the API."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from kinesight.errors import UsageError
+from kinesight_cli.extras import require_extras
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from kinesight.presets import Preset
+    from kinesight.settings import Settings
+    from kinesight_worker.text import TextEncoder
+
+
+def text_embedder(settings: "Settings", preset: "Preset") -> "Callable[[str], np.ndarray]":
+    """Nothing is loaded until the first phrase."""
+
+    @cache
+    def encoder() -> "TextEncoder":
+        if preset.backbone.name != "xclip":
+            raise UsageError("Search by text needs the X-CLIP backbone, which this preset lacks.")
+        require_extras("worker")
+        from kinesight_worker.text import TextEncoder
+
+        return TextEncoder(preset.backbone.weights, settings)
+
+    return lambda phrase: encoder()([phrase])[0]

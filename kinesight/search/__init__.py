@@ -1,0 +1,44 @@
+"""Finds stored clips that look or move like a clip, or that fit a phrase."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kinesight.clips import Clip
+from kinesight.errors import NotFoundError
+from kinesight.features import Features
+from kinesight.search.index import Aspect, Match, SearchIndex
+from kinesight.search.vectors import look_vector, motion_vector, unit
+
+__all__ = ["Aspect", "Match", "SearchIndex", "matches", "stored_vector"]
+
+
+def stored_vector(features: Features, clip: Clip, aspect: Aspect) -> np.ndarray:
+    if aspect == "look":
+        return look_vector(features.encoding(clip))
+    return motion_vector(features.motion(clip)["steps"])
+
+
+def matches(
+    index: SearchIndex, query: np.ndarray, aspect: Aspect, *, apart_from: Clip | None = None
+) -> Iterator[Match]:
+    """Best first, without what overlaps `apart_from`. A whole video has no start and no end."""
+    for match in index.nearest(unit(query), aspect):
+        clip = match.clip
+        if apart_from and _overlap(clip, apart_from):
+            continue
+        try:
+            facts = index.features.facts(clip.video_id)
+        except NotFoundError:
+            continue
+        if facts.ticks(clip) == facts.ticks(Clip(clip.video_id)):
+            clip = Clip(clip.video_id)
+        yield Match(clip, round(min(match.score, 1.0), 4))
+
+
+def _overlap(one: Clip, other: Clip) -> bool:
+    start = max(one.start or 0, other.start or 0)
+    # Stored ranges are rounded to ticks, so neighbours can seem to touch.
+    return one.video_id == other.video_id and start + 0.1 < min(
+        one.end or np.inf, other.end or np.inf
+    )

@@ -1,0 +1,121 @@
+"""Clips that are alike, clips that fit a phrase, and clips that the model is unsure of."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+
+from kinesight.catalogue import DatasetName, LabelledClip, Text
+from kinesight.clips import Clip
+from kinesight.errors import UnavailableError, UsageError
+from kinesight.predictor import Prediction
+from kinesight.search import Aspect, matches, stored_vector
+from kinesight.search.doubts import least_sure
+from kinesight_services.failures import documented
+from kinesight_services.routes.jobs import LATER, until_extracted
+from kinesight_services.schemas import Limit, TimeRange
+from kinesight_services.service import CurrentService, Service
+
+router = APIRouter(prefix="/v1", tags=["Search"], responses=documented(400, 404))
+
+_INDEX_WAIT_SECONDS = 10
+_SCORING_SECONDS = 2
+
+
+class SimilarQuery(TimeRange):
+    by: Aspect = Field("look", description="Whether the clips should look or move alike.")
+    limit: Limit = 10
+
+
+class Found(BaseModel):
+    id: str
+    video: str = Field(description="The name under which it was sent.")
+    start: float | None
+    end: float | None
+    score: float = Field(description="A cosine. Compare scores only within one answer.")
+
+
+class Similar(BaseModel):
+    similar: list[Found]
+
+
+class UnsureClip(LabelledClip):
+    predictions: list[Prediction]
+
+
+class Unsure(BaseModel):
+    model: str
+    items: list[UnsureClip]
+    unlabelled: int
+    scored: int = Field(description="Clips that are not extracted yet cannot be scored.")
+    complete: bool = Field(description="If false, ask again to have more clips scored.")
+
+
+@router.get("/videos/{id}/similar", response_model=Similar, responses=LATER)
+def similar_to_video(
+    id: str, query: Annotated[SimilarQuery, Query()], service: CurrentService
+) -> Response:
+    """Stored clips that look or move like a video, or a range of it. Best first."""
+    clip = query.clip_of(service.catalogue.video(id))
+    if waiting := until_extracted(service, service.features, clip):
+        return waiting
+    vector = stored_vector(service.features, clip, query.by)
+    found = islice(_uploaded_matches(service, vector, query.by, clip), query.limit)
+    return JSONResponse(Similar(similar=list(found)).model_dump())
+
+
+@router.get("/search")
+def search_by_text(text: Text, service: CurrentService, limit: Limit = 10) -> Similar:
+    """Stored clips that fit an English phrase, such as "a person falling". Best first."""
+    if not service.embed_text:
+        raise UsageError("This server was started without a text model.")
+    found = _uploaded_matches(service, service.embed_text(text), "look")
+    return Similar(similar=list(islice(found, limit)))
+
+
+@router.get("/datasets/{name}/unsure")
+async def list_unsure(name: DatasetName, service: CurrentService, limit: Limit = 24) -> Unsure:
+    """A data set's unlabelled clips, starting with those that the live model is least sure of."""
+
+    def compute() -> Unsure:
+        predictor = service.serving.predictor()
+        rows = {row.clip: row for row in _unlabelled(service, name)}
+        ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
+        items = [
+            UnsureClip(**rows[clip].model_dump(), predictions=guesses)
+            for clip, guesses in ranked[:limit]
+        ]
+        return Unsure(
+            model=predictor.card.version,
+            items=items,
+            unlabelled=len(rows),
+            scored=len(ranked),
+            complete=complete,
+        )
+
+    return await service.serving.run(compute)
+
+
+def _uploaded_matches(
+    service: Service, vector: np.ndarray, aspect: Aspect, apart_from: Clip | None = None
+) -> Iterator[Found]:
+    """Local runs can share the store, and their clips are not this service's to show."""
+    if not service.search.complete.wait(_INDEX_WAIT_SECONDS):
+        raise UnavailableError("The search index is still being built from the store.")
+    service.collect_reports()
+    for match in matches(service.search, vector, aspect, apart_from=apart_from):
+        if video := service.catalogue.find(match.clip.video_id):
+            start, end = match.clip.start, match.clip.end
+            yield Found(id=video.id, video=video.name, start=start, end=end, score=match.score)
+
+
+def _unlabelled(service: Service, dataset: str) -> Iterator[LabelledClip]:
+    cursor: str | None = ""
+    while cursor is not None:
+        page = service.index.clips(dataset, label=None, unlabelled=True, cursor=cursor, limit=1000)
+        yield from page.items
+        cursor = page.next

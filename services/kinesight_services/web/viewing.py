@@ -1,0 +1,121 @@
+"""What the page's player needs: a playable copy of any video, and what the teachers saw in it."""
+
+import io
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
+
+from kinesight.box_labels import BOX_LABELS
+from kinesight.boxes import follow, rows_near
+from kinesight.catalogue import StoredVideo
+from kinesight.chunks import CHUNK_TICKS, chunks_touching
+from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
+from kinesight.errors import NotFoundError
+from kinesight.features import titles
+from kinesight.overlays import write_mp4
+from kinesight.store import Arrays
+from kinesight.teachers import TeacherSpec
+from kinesight.video import open_video
+from kinesight_services.failures import documented
+from kinesight_services.service import CurrentService
+
+router = APIRouter(prefix="/v1/videos/{id}", tags=["Videos"], responses=documented(404))
+
+Piece = Annotated[int, Query(ge=0, description="Which ten seconds of the video, from 0.")]
+
+_PREVIEW_LONG_SIDE = 640
+_PATHS_PER_SECOND = 200
+_KEEP_AWHILE = {"Cache-Control": "private, max-age=600"}
+
+
+@router.get("/preview", response_class=Response)
+async def get_preview(id: str, service: CurrentService, piece: Piece = 0) -> Response:
+    """Ten seconds of the video as a small, silent MP4 that any browser plays."""
+
+    def encode() -> Response:
+        stored = service.catalogue.video(id)
+        ticks = _ticks_of(stored, piece)
+        scale = min(1, _PREVIEW_LONG_SIDE / max(stored.width, stored.height))
+        width, height = (2 * math.ceil(side * scale / 2) for side in (stored.width, stored.height))
+        mp4 = io.BytesIO()
+        with (
+            service.catalogue.open(id) as source,
+            open_video(source, name=stored.name, settings=service.settings) as video,
+        ):
+            write_mp4(mp4, (frame.rgb((width, height)) for frame in video.at_ticks(ticks)))
+        return Response(mp4.getvalue(), headers=_KEEP_AWHILE, media_type="video/mp4")
+
+    return await service.serving.run(encode)
+
+
+@router.get("/overlays", include_in_schema=False)
+def get_overlays(id: str, service: CurrentService, piece: Piece = 0) -> Response:
+    """A layer for each teacher, laid out for static/overlays.js. Times are ticks."""
+    video = service.catalogue.video(id)
+    ticks = _ticks_of(video, piece)
+    clip = Clip(id, ticks.start / TICKS_PER_SECOND, ticks.stop / TICKS_PER_SECOND)
+    layers = []
+    for spec in titles(service.features.preset.teachers).values():
+        if lay_out := _LAYOUTS.get(spec.family):
+            limit = _PATHS_PER_SECOND * math.ceil(len(ticks) / TICKS_PER_SECOND)
+            try:
+                seen = service.features.observations(clip, spec, row_limit=limit)
+            except NotFoundError:
+                raise NotFoundError(f"This part of {video.name} is not extracted.") from None
+            if len(seen["frames"]):
+                layers.append(lay_out(spec, seen, ticks))
+    return JSONResponse({"layers": layers}, headers=_KEEP_AWHILE)
+
+
+def _ticks_of(video: StoredVideo, piece: int) -> range:
+    first = piece * CHUNK_TICKS
+    if first not in ticks_between(None, None, video.seconds):
+        raise NotFoundError(f"{video.name} lasts {video.seconds:.2f} s, and has no piece {piece}.")
+    return chunks_touching(range(first, first + 1), video.seconds)[0]
+
+
+def _boxes(spec: TeacherSpec, seen: Arrays, ticks: range) -> dict[str, Any]:
+    frames = [
+        {
+            "tick": tick,
+            "boxes": [
+                {
+                    "corners": _rounded(follow(seen, row, [tick])[0]),
+                    "label": BOX_LABELS[seen["label"][row]],
+                    "confidence": _rounded(seen["confidence"][row]),
+                }
+                for row in rows_near(seen, tick)
+            ],
+        }
+        for tick in ticks[::2]
+    ]
+    return {"kind": "boxes", "frames": frames}
+
+
+def _saliency(spec: TeacherSpec, seen: Arrays, ticks: range) -> dict[str, Any]:
+    maps = seen["map"].astype(np.float32)
+    peaks = maps.max(axis=(1, 2), keepdims=True).clip(1.0 if spec.history else 1e-6)
+    frames = [
+        {"tick": int(tick), "heat": heat.tobytes().hex()}
+        for tick, heat in zip(seen["tick"], (255 * maps / peaks).astype(np.uint8), strict=True)
+    ]
+    kind = "motion" if spec.history else "attention"
+    return {"kind": kind, "width": seen["map"].shape[2], "frames": frames}
+
+
+def _trajectories(spec: TeacherSpec, seen: Arrays, ticks: range) -> dict[str, Any]:
+    paths = [
+        {"end": int(tick), "points": _rounded(path)}
+        for tick, path in zip(seen["tick"], seen["path"], strict=True)
+    ]
+    return {"kind": "trajectories", "ticks": spec.history, "paths": paths}
+
+
+def _rounded(values: np.ndarray) -> Any:
+    return values.astype(float).round(3).tolist()
+
+
+_LAYOUTS = {"odf": _boxes, "sdf": _saliency, "idt": _trajectories}
