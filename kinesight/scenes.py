@@ -21,8 +21,8 @@ _COPY_GREY_LEVELS = 8
 _BY_COPY = 0.7
 _BY_NAME = 0.5
 _BY_DOUBT = 0.2
-# A class with more than this share in one scene was filmed by one camera, and is split even so.
-_ONE_CAMERA = 0.8
+# A class with more than this share in one group, as under a fixed camera, is split even so.
+_INSEPARABLE = 0.8
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def group_by_scene(examples: Sequence[Example], thumbnail: Callable[[Clip], byte
         return SceneGroups(list(examples))
     loose = [examples[i] for i in places]
     vectors, greys = map(np.stack, zip(*(describe(thumbnail(e.clip)) for e in loose), strict=True))
-    groups, one_camera = _gather(loose, vectors, greys)
+    groups, inseparable = _gather(loose, vectors, greys)
 
     result = list(examples)
     taken = {example.group for example in examples}
@@ -56,9 +56,9 @@ def group_by_scene(examples: Sequence[Example], thumbnail: Callable[[Clip], byte
         f"{len(loose)} clips came without a group. They were put into {len(names)} groups by their "
         "looks and file names, and each group stays on one side of the split."
     )
-    if one_camera:
-        which = "All clips" if len(one_camera) == len(groups.totals) else _name_some(one_camera)
-        summary += f" {which} show one scene, so their figures hold for that scene only."
+    if inseparable:
+        which = "All clips" if len(inseparable) == len(groups.totals) else _name_some(inseparable)
+        summary += f" {which} share a scene, so their figures may not hold in another."
     return SceneGroups(result, summary)
 
 
@@ -78,6 +78,8 @@ class _Groups(Families[int]):
     def merge(self, rows: Sequence[int], limits: Mapping[str, float]) -> bool:
         """Refuses if the group would grow beyond a class's limit, in clips."""
         roots = sorted({self.root(row) for row in rows}, key=lambda r: -len(self.classes[r]))
+        if len(roots) == 1:
+            return True
         largest, added = self.classes[roots[0]], Counter[str]()
         for root in roots[1:]:
             added.update(self.classes[root])
@@ -94,29 +96,39 @@ class _Groups(Families[int]):
     def limits(self, share: float) -> dict[str, float]:
         return {label: share * total for label, total in self.totals.items()}
 
+    def classes_in_one_group(self) -> list[str]:
+        most = self.limits(_INSEPARABLE)
+        held = (item for classes in self.classes.values() for item in classes.items())
+        return sorted(label for label, count in held if count > max(1, most[label]))
+
 
 def _gather(
     examples: Sequence[Example], vectors: np.ndarray, greys: np.ndarray
 ) -> tuple[_Groups, list[str]]:
-    """From the surest evidence to the weakest. Also gives the classes filmed by one camera."""
+    """From the surest evidence to the weakest. Also gives the classes split within a scene."""
     pairs, likeness = alike_pairs(vectors)
     sure = pairs[likeness >= _SAME_SCENE].tolist()
     doubtful = pairs[(likeness < _SAME_SCENE) & (likeness >= _PERHAPS_SAME_SCENE)].tolist()
     copies = [p for p in sure if np.ptp(greys[p], axis=0).max() <= _COPY_GREY_LEVELS]
-    one_camera = _one_camera_classes(examples, sure)
+    namesakes = _namesakes(examples)
 
-    groups = _Groups(examples)
-    small = groups.limits(_BY_DOUBT)
-    evidence = [
-        (copies, groups.limits(_BY_COPY)),
-        (_namesakes(examples), groups.limits(_BY_NAME)),
-        (sure, {label: small[label] for label in one_camera}),
-    ]
-    for sets_of_rows, limits in evidence:
-        for rows in sets_of_rows:
-            groups.merge(rows, limits)
+    def by_sure_evidence(kept_small: list[str]) -> _Groups:
+        groups = _Groups(examples)
+        small = groups.limits(_BY_DOUBT)
+        for sets_of_rows, limits in (
+            (copies, groups.limits(_BY_COPY)),
+            (namesakes, groups.limits(_BY_NAME)),
+            (sure, {label: small[label] for label in kept_small}),
+        ):
+            for rows in sets_of_rows:
+                groups.merge(rows, limits)
+        return groups
+
+    groups = by_sure_evidence([])
+    if inseparable := groups.classes_in_one_group():
+        groups = by_sure_evidence(inseparable)
     _merge_doubtful(groups, doubtful, vectors)
-    return groups, one_camera
+    return groups, inseparable
 
 
 def _merge_doubtful(groups: _Groups, pairs: list[list[int]], vectors: np.ndarray) -> None:
@@ -135,15 +147,6 @@ def _merge_doubtful(groups: _Groups, pairs: list[list[int]], vectors: np.ndarray
             ):
                 sums[a] = sums[b] = sums[a] + sums[b]
                 sizes[a] = sizes[b] = sizes[a] + sizes[b]
-
-
-def _one_camera_classes(examples: Sequence[Example], sure: list[list[int]]) -> list[str]:
-    scenes = _Groups(examples)
-    for pair in sure:
-        scenes.merge(pair, {})
-    most = scenes.limits(_ONE_CAMERA)
-    held = (item for classes in scenes.classes.values() for item in classes.items())
-    return sorted(label for label, count in held if count > max(1, most[label]))
 
 
 def _namesakes(examples: Sequence[Example]) -> list[list[int]]:

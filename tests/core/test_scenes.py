@@ -60,7 +60,7 @@ def test_one_fixed_camera_still_gets_a_split_and_is_told_so(weizmann):
     tested = [e.labels for e in assign_splits(groups.examples, seed=0) if e.split == "test"]
     assert len(set(tested)) == 10
     assert len(tested) <= 30
-    assert "All clips show one scene" in groups.summary
+    assert "All clips share a scene" in groups.summary
 
 
 def test_a_reencoded_copy_joins_its_original_even_under_one_camera(weizmann):
@@ -70,6 +70,25 @@ def test_a_reencoded_copy_joins_its_original_even_under_one_camera(weizmann):
     weizmann.jpegs[copy.clip] = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 60])[1]
     groups = [example.group for example in weizmann.grouped([*few, copy]).examples]
     assert groups[-1] == groups[0] != groups[1]
+
+
+def test_people_who_each_appear_in_every_room_still_get_a_split():
+    rooms = (
+        np.random.default_rng(0)
+        .integers(0, 255, (3, 6, 8, 3), np.uint8)
+        .repeat(20, 1)
+        .repeat(20, 2)
+    )
+    examples, jpegs = [], {}
+    for person in range(9):
+        for action, label in enumerate(["sit", "run", "eat"]):
+            picture = rooms[(person + action) % 3].copy()
+            picture[40:80, 15 * person : 15 * person + 15] = 255
+            examples.append(Example(Clip(f"{person}{label}"), f"p{person}_{label}.mp4", (label,)))
+            jpegs[examples[-1].clip] = cv2.imencode(".jpg", picture)[1].tobytes()
+    result = assign_splits(group_by_scene(examples, jpegs.__getitem__).examples, seed=0)
+    assert len({(example.name[:2], example.split) for example in result}) == 9
+    assert sum(example.split == "test" for example in result) == 6
 
 
 def test_given_groups_and_test_clips_are_left_alone(weizmann):
