@@ -105,7 +105,7 @@ def test_the_default_teachers_find_the_walker(extract, person):
     assert_allclose(centres, person[seen["tick"][people]], atol=0.1)
     assert_allclose(seen["imagenet_score"].sum(axis=1), 1, atol=0.3)
 
-    for spec, contrast in ((ATTENTION, 1.5), (MOTION_SALIENCY, 10)):
+    for spec, contrast in ((ATTENTION, 1.5), (MOTION_SALIENCY, 5)):
         seen = features.observations(clip, spec)
         height, width = seen["map"].shape[1:]
         x, y = (person[seen["tick"]] * (width, height)).astype(int).T

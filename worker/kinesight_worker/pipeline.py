@@ -108,8 +108,10 @@ class _Extraction:
         watches: dict[Lesson, Watch] = {}
         samplers: dict[range, ClipSampler] = {}
         for moment in moments(self._video, ticks):
-            watches |= {lesson: self._watch(*lesson) for lesson in lessons_from[moment.tick]}
-            samplers |= {clip: self._sampler(clip) for clip in clips_from[moment.tick]}
+            watches |= {
+                lesson: self._watch(*lesson) for lesson in lessons_from.pop(moment.tick, ())
+            }
+            samplers |= {clip: self._sampler(clip) for clip in clips_from.pop(moment.tick, ())}
             for watch in watches.values():
                 watch.add(moment)
             for clip, sampler in list(samplers.items()):
