@@ -8,13 +8,14 @@ from collections.abc import Iterator
 import av
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.errors import VideoError
+from kinesight.errors import LimitError, VideoError
 from kinesight.video.packets import Packets
 from kinesight.video.reader import handover_seconds
 
 _NEAR_SECONDS = 0.3  # within this, decoding on beats looking for a keyframe
 _SEEK_SECONDS = 4  # beyond this, seeking beats reading on
 _MAX_WAITING = 600
+_MAX_FRAMES_PER_SECOND = 1000
 _NEIGHBOURS = 8  # how far from its neighbours in time a packet is likely to be stored
 _CAN_SKIP_FRAMES = {"h264", "hevc"}
 
@@ -184,7 +185,7 @@ class Cursor:
 
     def _timed(self, pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[float, av.VideoFrame]]:
         previous = None
-        for picture in pictures:
+        for count, picture in enumerate(pictures):
             if picture.is_corrupt:
                 raise self._damaged()
             stamp = picture.pts if self._packets.has_display_times else picture.dts
@@ -194,7 +195,11 @@ class Cursor:
             previous = stamp if previous is None else max(stamp, previous)
             if self._origin is None:
                 self._origin = previous
-            yield self.seconds_of(previous), picture
+            seconds = self.seconds_of(previous)
+            # Otherwise the limit on length would not limit the work.
+            if count > _MAX_FRAMES_PER_SECOND * (seconds + 1):
+                raise LimitError(f"{self._name} has over {_MAX_FRAMES_PER_SECOND} frames a second.")
+            yield seconds, picture
 
     def _damaged(self) -> VideoError:
         return VideoError(f"{self._name} is damaged or cut short near {self.seconds:.1f} s.")

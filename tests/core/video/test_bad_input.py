@@ -105,6 +105,11 @@ def test_frames_far_over_the_limit_are_named_as_such(container, write_video, cou
         open_video(path, settings=Settings(max_frame_pixels=1000))
 
 
+def test_endless_frames_in_a_moment_are_over_the_limit(write_video, counter):
+    with pytest.raises(LimitError, match="frames a second"):
+        inspect_video(write_video(counter.pictures(1200), rate=20_000, preset="ultrafast"))
+
+
 def test_things_that_are_no_video_say_why(tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "page.mp4").write_text("<html>404</html>")
