@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -71,14 +72,15 @@ class Attempt:
                 return False
             with self._heartbeat():
                 again = self._perform(work)
-            self._release(self._keys)
+            for key in self._keys:
+                self._patiently(partial(self._store.delete, key))
             return again
         except UnavailableError as error:
             # An outage is not the video's fault, so it costs no try. The sweeper sends it again.
             self._log(logging.WARNING, f"has to wait: {error}")
             with suppress(UnavailableError):
                 self._save_progress(Problem(code=error.code, message=str(error)))
-            self._release(self._keys[-1:])
+            self._patiently(self._give_back)
         except Exception as error:
             log.exception("video=%s job=%s crashed", *self._job_id.split("-"))
             self._claim.died_of = f"{type(error).__name__}: {error}".partition("\n")[0]
@@ -116,7 +118,6 @@ class Attempt:
 
     def _work_on(self, job: Job, video: StoredVideo, work: Work) -> bool:
         began, result, problem = time.time(), None, None
-        self._claim.progress = job.progress
         if len(self._earlier_deaths) >= MAX_TRIES:
             cause = self._earlier_deaths[-1]
             message = f"{video.name} was given up after {MAX_TRIES} tries: {cause}"
@@ -124,6 +125,7 @@ class Attempt:
         else:
             self._log(logging.INFO, f"began {job.kind}, try {len(self._keys)}")
             try:
+                self._advance(job.progress)
                 result = work(job, video, self._advance)
             except UnavailableError:
                 raise
@@ -139,7 +141,7 @@ class Attempt:
         if report.outcome == "paused":
             self._save_progress(None)
         else:
-            progress = self._claim.progress if problem else 1.0
+            progress = max(job.progress, self._claim.progress) if problem else 1.0
             ended = job.encode(
                 status=report.outcome, progress=progress, error=problem, result=result
             )
@@ -176,7 +178,6 @@ class Attempt:
                     self._store.put(self._keys[-1], self._claim.model_dump_json().encode())
                     self._withdrawn = not self._store.exists(pending_key(self._job_id))
 
-        self._advance(0.0)
         thread = threading.Thread(target=beat, daemon=True)
         thread.start()
         try:
@@ -186,14 +187,17 @@ class Attempt:
             stop.set()
             thread.join()
 
-    def _release(self, keys: list[str]) -> None:
+    def _patiently(self, release: Callable[[], None]) -> None:
         """Waits out an outage, since a claim left behind would count as a crash."""
-        for key in keys:
-            while True:
-                with suppress(UnavailableError):
-                    self._store.delete(key)
-                    break
-                time.sleep(self._settings.heartbeat_seconds)
+        while True:
+            with suppress(UnavailableError):
+                return release()
+            time.sleep(self._settings.heartbeat_seconds)
+
+    def _give_back(self) -> None:
+        # If the video is gone the claim stays, so that a sweep sends someone to clear up.
+        if self._keys and self._jobs.pending(self._job_id):
+            self._store.delete(self._keys[-1])
 
     def _log(self, level: int, text: str) -> None:
         log.log(level, "video=%s job=%s %s", *self._job_id.split("-"), text)
@@ -236,7 +240,7 @@ def up_to_date(store: Store, job: Job) -> Job:
 def give_back(store: Store, job_id: str) -> None:
     """Frees the job of a worker that was stopped on purpose, at no cost in tries."""
     key, claim, _ = _open_try(store, job_id)
-    if claim:
+    if claim and Jobs(store).pending(job_id):
         store.delete(key)
 
 

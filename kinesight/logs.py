@@ -4,5 +4,5 @@ import logging
 
 
 def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.basicConfig(format="%(asctime)s %(levelname)s pid=%(process)d %(message)s")
     logging.getLogger("kinesight").setLevel(logging.INFO)

@@ -44,11 +44,13 @@ class Store:
         with self._errors(_FORMAT_KEY):
             self._objects = LocalStore(self.folder, mkdir=True) if self.folder else _s3(self.url)
         if not self.exists(_FORMAT_KEY):
-            self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION})
-        self.check()
+            try:
+                self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION})
+            except NotFoundError:
+                raise UsageError(f"The bucket of the store {self.url} does not exist.") from None
+        self._check_format()
 
-    def check(self) -> None:
-        """Raises unless the store answers, in a format that this release can read."""
+    def _check_format(self) -> None:
         try:
             found = int(self.get_json(_FORMAT_KEY)["format_version"])
         except (ValueError, KeyError, TypeError):
@@ -180,7 +182,7 @@ class Store:
         except FileNotFoundError:
             raise NotFoundError(f"{key} is not in the store {self.url}.") from None
         except (BaseError, OSError) as error:
-            cause = str(error).partition("\n")[0]
+            cause = str(error).partition("\n")[0].rpartition(" - ")[2]
             raise UnavailableError(f"The store {self.url} failed on {key}: {cause}") from error
 
 
@@ -220,7 +222,7 @@ def _s3(url: str) -> S3Store:
     retries: Any = {
         "max_retries": 6,
         "retry_timeout": timedelta(seconds=20),
-        "backoff": {"max_backoff": timedelta(seconds=2)},
+        "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=2)},
     }
     return S3Store.from_url(url, client_options=options, retry_config=retries)
 

@@ -13,11 +13,14 @@ from typing import TypeVar
 from kinesight.errors import UsageError
 from kinesight.jobs import Dispatcher
 from kinesight.logs import start_logging
+from kinesight.presets import preset_named
 from kinesight.registry import Registry
 from kinesight.service_settings import ServiceSettings
 from kinesight.store import Store
 from kinesight_cli.extras import require_extras
+from kinesight_cli.text_queries import text_embedder
 from kinesight_worker.children import start_child
+from kinesight_worker.pool import process_count
 
 Result = TypeVar("Result")
 
@@ -42,14 +45,18 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
         elif is_api:
             from kinesight_worker.local_queue import LocalQueue
 
-            dispatcher = local = LocalQueue(store, settings, _worker_processes(settings))
+            dispatcher = local = LocalQueue(store, settings, process_count(settings))
             cleanup.callback(local.close)
         fallback = None
         with suppress(UsageError):
             require_extras("worker")
             fallback = partial(_in_another_process, _kinetics_model)
         serving = Serving(Registry(store), settings, pinned=model, fallback=fallback)
-        serve(Service(settings, store, serving, dispatcher, is_api=is_api), listener)
+        embed_text = text_embedder(settings, preset_named(settings.preset))
+        service = Service(
+            settings, store, serving, dispatcher, is_api=is_api, embed_text=embed_text
+        )
+        serve(service, listener)
 
 
 def run_worker() -> None:
@@ -73,14 +80,7 @@ def _prepare_worker() -> int:
     registry = Registry(Store(settings.store_url))
     if not registry.history():
         registry.offer_default(_kinetics_model())
-    return _worker_processes(settings)
-
-
-def _worker_processes(settings: ServiceSettings) -> int:
-    from kinesight_worker.networks import cuda_devices
-    from kinesight_worker.pool import _PROCESSES_PER_GPU
-
-    return min(settings.threads, cuda_devices(settings) * _PROCESSES_PER_GPU or settings.threads)
+    return process_count(settings)
 
 
 def _kinetics_model() -> Path:

@@ -24,6 +24,7 @@ from kinesight_services.routes import (
     videos,
 )
 from kinesight_services.service import Service
+from kinesight_services.web import page, search, viewing
 
 log = logging.getLogger("kinesight.service")
 
@@ -51,7 +52,8 @@ def create_app(service: Service) -> FastAPI:
     routers = [predictions.router, jobs.router]
     if service.is_api:
         routers = [videos.router, contents.router, *routers, datasets.router, models.router]
-        routers.append(operations.session_router)
+        routers += [viewing.router, search.router, operations.session_router]
+        app.include_router(page.router)
     for router in routers:
         app.include_router(router, responses=documented(401, 403, 422, 503))
     app.include_router(operations.router)

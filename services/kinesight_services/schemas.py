@@ -43,7 +43,9 @@ class TimeRange(BaseModel):
                 f"{video.name} lasts {video.seconds:.2f} s, so no clip of it starts at "
                 f"{self.start:g} s."
             )
-        return Clip(video.id, self.start, self.end)
+        # One clip has one name, or a correction could add a second row beside the first.
+        to_the_end = self.end is None or self.end >= video.seconds
+        return Clip(video.id, self.start, None if to_the_end else self.end)
 
 
 class Labelling(TimeRange):

@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated
 from weakref import WeakValueDictionary
 
+import numpy as np
 from fastapi import Depends, Request
 from pydantic import ValidationError
 
@@ -16,9 +17,10 @@ from kinesight.attempts import Report, Sweeper, up_to_date
 from kinesight.catalogue import Catalogue
 from kinesight.errors import KinesightError, UnavailableError
 from kinesight.features import Features
-from kinesight.jobs import Dispatcher, Job, Jobs, job_key
+from kinesight.jobs import Dispatcher, Job, Jobs, job_key, video_of
 from kinesight.presets import preset_named
 from kinesight.registry import Registry
+from kinesight.search import SearchIndex
 from kinesight.service_settings import ServiceSettings
 from kinesight.store import Store
 from kinesight_services.index import Index
@@ -40,18 +42,21 @@ class Service:
         dispatcher: Dispatcher | None,
         *,
         is_api: bool,
+        embed_text: Callable[[str], np.ndarray] | None = None,
     ) -> None:
         self.settings, self.store, self.serving = settings, store, serving
-        self.dispatcher, self.is_api = dispatcher, is_api
+        self.dispatcher, self.is_api, self.embed_text = dispatcher, is_api, embed_text
         self.catalogue, self.jobs, self.registry = Catalogue(store), Jobs(store), Registry(store)
         self.features = Features(store, preset_named(settings.preset))
+        self._index_dir = settings.index_dir or settings.cache_dir / "index"
+        self.search = SearchIndex(self.features, self._index_dir)
         self.metrics = Metrics()
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._locks_lock, self._reports_lock = threading.Lock(), threading.Lock()
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.store, self.settings.index_dir or self.settings.cache_dir / "index")
+        return Index(self.store, self._index_dir)
 
     def submit(self, job: Job, *, again: bool = False) -> Job:
         """Records a job and queues it. Once it is recorded, a sweep makes up for a lost queue."""
@@ -79,6 +84,7 @@ class Service:
         with self._reports_lock:
             for key, job_id in self.jobs.notes("reports"):
                 self.index.refresh([job_key(job_id)])
+                self.search.touch(video_of(job_id))
                 with suppress(ValidationError):
                     self.metrics.count(Report.model_validate_json(self.store.find(key) or b""))
                 self.store.delete(key)
@@ -87,20 +93,15 @@ class Service:
     def running(self) -> Iterator[None]:
         """Runs each chore in a thread of its own."""
         stop = threading.Event()
-        chores: list[tuple[Callable[[], object], float]] = [
-            (self.serving.follow, _MODEL_POLL_SECONDS)
-        ]
+        chores: dict[Callable[[], object], float] = {self.serving.follow: _MODEL_POLL_SECONDS}
         if self.is_api and self.dispatcher:
-            sweeper = Sweeper(self.store, self.dispatcher, self.settings)
-            chores += [
-                (lambda: self._sweep(sweeper), self.settings.sweep_seconds),
-                (self.collect_reports, self.settings.sweep_seconds),
-                (
-                    lambda index=self.index: self._reconcile(index, stop),
-                    self.settings.sweep_seconds,
-                ),
+            upkeep = [
+                partial(self._sweep, Sweeper(self.store, self.dispatcher, self.settings)),
+                partial(self._unhurried, self.index.reconcile, stop),
+                partial(self._unhurried, self.search.reconcile, stop),
             ]
-        for chore, seconds in chores:
+            chores |= dict.fromkeys([*upkeep, self.collect_reports], self.settings.sweep_seconds)
+        for chore, seconds in chores.items():
             threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()
         try:
             yield
@@ -113,9 +114,9 @@ class Service:
         self.metrics.queue_depth.set(sweep.waiting)
         self.metrics.lost_workers.inc(sweep.deaths)
 
-    def _reconcile(self, index: Index, stop: threading.Event) -> None:
+    def _unhurried(self, reconcile: Callable[[], None], stop: threading.Event) -> None:
         began = time.monotonic()
-        index.reconcile()
+        reconcile()
         # However large the store, listing it takes at most a twentieth of the time.
         stop.wait(max(self.settings.index_seconds, 20 * (time.monotonic() - began)))
 

@@ -126,4 +126,5 @@ def delete_video(id: str, service: CurrentService) -> None:
         keys += [job_key(job.id) for job in service.jobs.of_video(id)]
         service.catalogue.delete(id)
         service.index.refresh([record_key(id), *keys])
+        service.search.touch(id)
     log.info("video=%s deleted", id)

@@ -1,0 +1,35 @@
+# Two images: `predictor` has no torch, and `full` also extracts and trains, on CPU or GPU.
+FROM python:3.11.14-slim-bookworm AS python
+
+FROM python AS wheel
+COPY . /source
+RUN pip wheel --no-deps --wheel-dir /wheel /source
+
+FROM python AS predictor-packages
+COPY requirements/predictor.txt /
+RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --no-deps -r /predictor.txt
+
+FROM predictor-packages AS full-packages
+COPY requirements/all.txt /
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps -r /all.txt
+
+FROM python AS runtime
+RUN useradd --create-home --uid 10001 kinesight && install -d -o kinesight /cache
+ENV PATH=/opt/venv/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    KINESIGHT_CACHE_DIR=/cache/kinesight \
+    HF_HOME=/cache/huggingface
+WORKDIR /home/kinesight
+ENTRYPOINT ["kinesight"]
+
+FROM runtime AS predictor
+COPY --from=predictor-packages /opt/venv /opt/venv
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-cache-dir --no-deps /wheel/*.whl
+USER kinesight
+CMD ["predictor", "--host", "0.0.0.0"]
+
+FROM runtime AS full
+COPY --from=full-packages /opt/venv /opt/venv
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-cache-dir --no-deps /wheel/*.whl
+USER kinesight
+CMD ["serve", "--host", "0.0.0.0"]

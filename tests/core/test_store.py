@@ -1,0 +1,61 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kinesight.errors import FormatError, NotFoundError, UsageError
+from kinesight.store import Store, _RemoteFile
+
+
+def test_of_many_who_create_a_key_one_wins(tmp_path):
+    store = Store(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(lambda n: store.create("a/b", bytes([n])), range(8)))
+    assert sum(won) == 1
+    assert store.get("a/b") == bytes([won.index(True)])
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [lambda b: b[:-1] + b"\x01", lambda b: b[:-4], lambda b: b""],
+    ids=["bit", "cut", "empty"],
+)
+def test_damaged_arrays_are_never_returned(tmp_path, harm):
+    store = Store(tmp_path)
+    store.put_arrays("x", {"a": np.zeros((2, 3), np.float16).T, "none": np.zeros((0, 4))})
+    assert store.get_arrays("x")["a"].shape == (3, 2)
+    store.put("x", harm(store.get("x")))
+    with pytest.raises(FormatError, match=r"x in the store .* is damaged"):
+        store.get_arrays("x")
+
+
+def test_listings_skip_hidden_files_and_match_whole_segments(tmp_path):
+    store = Store(tmp_path)
+    for key in ("a/1", "a/.DS_Store", "a/._1", "ab/2"):
+        store.put(key, b"")
+    assert store.keys("a") == ["a/1"]
+    store.delete("a/absent")
+    with pytest.raises(NotFoundError):
+        store.get("a/absent")
+
+
+def test_other_addresses_and_newer_formats_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="folder or s3://"):
+        Store("ftp://localhost/store")
+    Store(tmp_path).put_json("kinesight-store.json", {"format_version": 2})
+    with pytest.raises(FormatError, match="has format 2"):
+        Store(tmp_path)
+
+
+@given(st.lists(st.tuples(st.integers(0, 120), st.integers(0, 60)), max_size=8))
+def test_a_remote_file_reads_like_a_local_one(moves):
+    content = bytes(range(100))
+    remote = _RemoteFile(len(content), lambda start, length: content[start : start + length])
+    file = io.BufferedReader(remote, 16)
+    assert file.seek(0, io.SEEK_END) == 100
+    for position, length in moves:
+        file.seek(position)
+        assert file.read(length) == content[position : position + length]

@@ -1,0 +1,75 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from kinesight import Client
+from kinesight.registry import Registry, publish
+from kinesight.store import Store
+
+from .stack import until
+
+
+def test_models_switch_without_a_failed_request(
+    start_server, renamed_model, new_video, kinesight, tmp_path
+):
+    def models(*arguments, status=0):
+        return kinesight(
+            "models", *arguments, "--json", store_url=tmp_path / "store", status=status
+        )
+
+    def keep_asking():
+        while not stop.wait(0.2):
+            answers.append(server.post(video, "/v1/predictions"))
+
+    def answers_with(version):
+        until(lambda: answers and answers[-1].json().get("model", "").startswith(version))
+
+    server, video, answers, stop = start_server("predictor"), new_video(), [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking)
+        try:
+            answers_with("kinetics400")
+            publish(Store(tmp_path / "store"), renamed_model("first"))
+            answers_with("first")
+            assert models("rollback", status=2).lines[0]["error"]["code"] == "wrong_usage"
+            published = models("publish", renamed_model("second")).lines
+            assert published == [{"version": "second", "live": "first"}]
+            models("activate", "second")
+            answers_with("second")
+            assert models("rollback").lines == [{"live": "first"}]
+            answers_with("first")
+        finally:
+            stop.set()
+    asking.result()
+    for answer in answers:
+        assert answer.status_code == 200
+        version, label = answer.json()["model"], answer.json()["predictions"][0]["label"]
+        assert version.startswith("kinetics400") or label.startswith(version)
+    listed = models().lines[0]["models"]
+    assert [(each["version"], each["live"]) for each in listed] == [
+        ("second", False),
+        ("first", True),
+    ]
+    assert server.post(video, "/v1/predictions", {"model": "second"}).json()["model"] == "second"
+    assert server.post(video, "/v1/predictions", {"model": "third"}).status_code == 404
+    models("activate", "third", status=1)
+
+    # A live model that is damaged or too new leaves the last good one answering.
+    card = tmp_path / "store" / "models" / "third" / "model.json"
+    Registry(Store(tmp_path / "store")).add(renamed_model("third"))
+    card.write_text('{"format_version": 99}')
+    assert "format 99" in models("activate", "third", status=1).stdout
+    Registry(Store(tmp_path / "store")).activate("third")
+    until(lambda: "format 99" in server.log)
+    assert server.post(video, "/v1/predictions").json()["model"] == "first"
+
+
+def test_a_full_predictor_says_when_to_come_back(start_server, renamed_model, new_video):
+    model, video = renamed_model("pinned"), new_video()
+    server = start_server("predictor", "--model", model, max_waiting_predictions=1)
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda _: server.post(video, "/v1/predictions"), range(24)))
+    assert {answer.status_code for answer in answers} == {200, 503}
+    busy = next(answer for answer in answers if answer.status_code == 503)
+    assert (busy.headers["Retry-After"], busy.json()["error"]["code"]) == ("1", "busy")
+    with Client(server.url) as client, ThreadPoolExecutor(4) as pool:
+        assert {answer["model"] for answer in pool.map(client.predict, [video] * 4)} == {"pinned"}

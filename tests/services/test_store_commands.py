@@ -1,0 +1,108 @@
+import hashlib
+import io
+import os
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from kinesight.catalogue import Catalogue, LabelledClip, StoredVideo
+from kinesight.features import feature_key
+from kinesight.model_card import ModelCard, write_card
+from kinesight.presets import PRESETS
+from kinesight.registry import Registry
+from kinesight.store import Store
+
+CONTENT = b"the bytes of a video"
+ID = hashlib.sha256(CONTENT).hexdigest()
+BACKBONE = PRESETS["balanced"].backbone
+CURRENT = feature_key(ID, BACKBONE, range(2))
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "store")
+    size = {"bytes": len(CONTENT), "width": 1, "height": 1, "seconds": 1}
+    video = StoredVideo(id=ID, name="clip.mp4", uploaded=datetime.now(UTC), **size)
+    Catalogue(store).add(video, io.BytesIO(CONTENT))
+    Catalogue(store).put_labels(LabelledClip(dataset="d", video_id=ID, name="clip.mp4"))
+    store.put_arrays(CURRENT, {"frames": np.ones(1000, np.float32)})
+    return store
+
+
+@pytest.fixture
+def run(kinesight, store):
+    def run(*arguments, status=0):
+        return kinesight("store", *arguments, "--json", store_url=store.url, status=status).lines[0]
+
+    return run
+
+
+def add_model(store, version, preset=PRESETS["balanced"]):
+    folder = store.folder.parent / version
+    folder.mkdir()
+    write_card(folder, ModelCard(version=version, classes=("a", "b"), preset=preset))
+    Registry(store).add(folder)
+
+
+def test_usage_adds_up_to_what_is_on_disk(store, run):
+    usage = run("usage")
+    assert usage["bytes"] == sum(p.stat().st_size for p in store.folder.rglob("*") if p.is_file())
+    assert usage["parts"]["videos"] == {"objects": 1, "bytes": len(CONTENT)}
+    assert next(iter(usage["parts"])) == "features/xclip"
+
+
+def test_verify_names_each_damaged_object_and_repair_keeps_the_labels(store, run):
+    add_model(store, "v1")
+    assert run("verify")["problems"] == []
+    harmed = {f"videos/{ID}", CURRENT, "models/v1/model.json"}
+    for key in harmed:
+        store.put(key, store.get(key)[:-1] + b"!")
+    assert {problem["key"] for problem in run("verify", status=1)["problems"]} == harmed
+    assert store.exists(CURRENT)
+    run("verify", "--repair", status=1)
+    assert not store.exists(CURRENT)
+    assert Catalogue(store).find(ID) is None
+    assert len(Catalogue(store).examples("d")) == 1
+
+
+def test_prune_removes_what_is_stale_and_nothing_else(store, run):
+    def features_with(frames):
+        key = feature_key(ID, BACKBONE.model_copy(update={"frames": frames}), range(2))
+        store.put(key, b"x")
+        return key
+
+    own = PRESETS["balanced"].model_copy(
+        update={"backbone": BACKBONE.model_copy(update={"frames": 31})}
+    )
+    add_model(store, "previous", own)
+    for version in ("live", "old", "newest"):
+        add_model(store, version)
+    for version in ("previous", "live"):
+        Registry(store).activate(version)
+    features_with(31)
+    abandoned = [f"videos/{'b' * 64}", "models/half/head.onnx", "publishing/half"]
+    not_ours = [
+        "videos/holiday.mp4",
+        "models/mine/model.json",
+        f"features/{ID}/own-1.0-2.safetensors",
+    ]
+    for key in (*abandoned, *not_ours):
+        store.put(key, b"")
+    (store.folder / "videos" / f"{'c' * 64}#1").touch()
+    (store.folder / "videos" / "take#1").touch()
+    for path in store.folder.rglob("*"):
+        os.utime(path, (0, 0))
+    store.put(f"videos/{'d' * 64}", b"still arriving")
+    doomed = {features_with(32), *abandoned, "models/old/model.json", "registry/old.json"}
+    doomed.add(f"videos/{'c' * 64}#1")
+
+    def files():
+        return {str(p.relative_to(store.folder)) for p in store.folder.rglob("*") if p.is_file()}
+
+    before = files()
+    planned = run("prune", "--keep-models", 1, "--dry-run")
+    assert files() == before
+    assert run("prune", "--keep-models", 1) == planned | {"dry_run": False}
+    assert before - files() == doomed
+    assert planned["model_versions"] == ["old"]
