@@ -59,9 +59,7 @@ class Predictor:
         """The `top` classes of a video, or of a range of it in seconds, best first."""
         with open_video(source, name=name, settings=self.settings) as video:
             _check_range(start, end, video.name, video.seconds)
-            sampler = self.sampler(ticks_between(start, end, video.seconds))
-            for tick, frame in zip(sampler.ticks, video.at_ticks(sampler.ticks), strict=True):
-                sampler.add(tick, frame)
+            sampler = self.sampler(ticks_between(start, end, video.seconds)).read(video)
         return self.ranked(self.scores(sampler), top)
 
     def predict_exact(
@@ -71,8 +69,7 @@ class Predictor:
         return self.ranked(self.stored_outputs(features, clip, exact=True)["scores"], top)
 
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
-        preset = self.card.preset
-        return ClipSampler(ticks, preset.backbone, preset.motion if self._motion else None, views)
+        return ClipSampler(ticks, self.card.preset.backbone, views)
 
     def scores(self, sampler: ClipSampler) -> np.ndarray:
         """A probability for each of `card.classes`, from a sampler that has all its frames."""

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from kinesight.backbones import RESNET18, XCLIP, BackboneSpec
+from kinesight.backbones import XCLIP, XCLIP_GLANCE, BackboneSpec
 from kinesight.errors import UsageError
 from kinesight.flow import MotionSpec
 from kinesight.teachers import ATTENTION, DETR, MOTION_SALIENCY, TRAJECTORIES, Teacher
@@ -16,7 +16,7 @@ class Preset(BaseModel):
     teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
 
 
-PRESETS = {"balanced": Preset(), "fast": Preset(backbone=RESNET18)}
+PRESETS = {"balanced": Preset(), "fast": Preset(backbone=XCLIP_GLANCE)}
 DEFAULT_PRESET = "balanced"
 
 

@@ -38,7 +38,7 @@ def print_error(error: KinesightError, *, as_json: bool, **context: str) -> None
 
 
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
     """Yields a function that advances the bar by a number of steps."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress

@@ -109,16 +109,13 @@ class _Stretch:
         self.first = self.stop = first
         self._length = max(SHORTEST_TICKS, round(self._card.window_seconds * TICKS_PER_SECOND))
         self._stride = self._length // _WINDOWS_PER_TICK
-        self._views = Views()
+        self._views = Views(self._card.preset.backbone)
         self._scored_up_to = self._settled_up_to = first
         self._votes: deque[tuple[range, np.ndarray]] = deque(maxlen=2 * _WINDOWS_PER_TICK + 1)
 
     def keep(self, tick: int, frame: Frame) -> None:
         """Which ticks a window will sample depends on where the motion stops, so all are kept."""
-        preset = self._card.preset
-        self._views.colour[tick] = frame.rgb(preset.backbone.size_wh)
-        if self._card.has_motion:
-            self._views.grey[tick] = frame.seconds, frame.grey(preset.motion.flow_wh)
+        self._views.add(tick, frame)
         self._views.forget_before(self.stop - self._length)
 
     def advance(self, *, to_the_end: bool = False) -> Iterator[tuple[int, np.ndarray]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from kinesight.errors import UsageError
+from kinesight.errors import FormatError, UsageError
 from kinesight.runtime import Graph
 from kinesight.settings import Settings
 from kinesight.store import Arrays
@@ -39,7 +39,14 @@ def exported(key: str, build: Callable[[], Blueprint], settings: Settings) -> Pa
             if not path.exists():
                 from kinesight_worker.export import export
 
-                export(build(), path.with_suffix(".partial"))
+                blueprint = build()
+                try:
+                    export(blueprint, path.with_suffix(".partial"))
+                except (
+                    Exception
+                ) as error:  # Whatever the architecture raised, no video is at fault.
+                    cause = str(error).partition("\n")[0]
+                    raise FormatError(f"The network {key} cannot be exported: {cause}") from error
                 path.with_suffix(".partial").replace(path)
     return path
 

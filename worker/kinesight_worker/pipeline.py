@@ -91,10 +91,7 @@ class _Extraction:
             for ticks, run in _runs([each for each in lessons if bool(each[0].needs) == second]):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
-            sampler = self._sampler(ticks)
-            for tick, frame in zip(sampler.ticks, self._video.at_ticks(sampler.ticks), strict=True):
-                sampler.add(tick, frame)
-            self._save_clip(ticks, sampler)
+            self._save_clip(ticks, self._sampler(ticks).read(self._video))
             yield
 
     def _sweep(self, ticks: range, lessons: list[Lesson]) -> Iterator[None]:
@@ -135,11 +132,12 @@ class _Extraction:
         return sorted(clips, key=lambda ticks: (ticks.start, ticks.stop))
 
     def _sampler(self, ticks: range) -> ClipSampler:
-        return ClipSampler(ticks, self._preset.backbone, self._preset.motion)
+        return ClipSampler(ticks, self._preset.backbone)
 
     def _save_clip(self, ticks: range, sampler: ClipSampler) -> None:
         if (self._preset.backbone, ticks) in self.missing:
             encoding = self._pipeline.backbone.encode(sampler.pixels())
+            encoding.pop("patches", None)  # Large, and of use only to zero-shot models.
             self._save(self._preset.backbone, ticks, encoding)
         if (self._preset.motion, ticks) in self.missing:
             self._save(self._preset.motion, ticks, sampler.motion())

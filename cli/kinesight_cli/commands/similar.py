@@ -106,9 +106,7 @@ def _describe(
         with suppress(NotFoundError):
             return clip, stored_vector(features, clip, aspect)
         ticks = ticks_between(start, end, video.seconds)
-        sampler = ClipSampler(ticks, preset.backbone, preset.motion if aspect == "motion" else None)
-        for tick, frame in zip(sampler.ticks, video.at_ticks(sampler.ticks), strict=True):
-            sampler.add(tick, frame)
+        sampler = ClipSampler(ticks, preset.backbone).read(video)
     if aspect == "motion":
         return clip, motion_vector(sampler.motion()["steps"])
     require_extras("worker")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import normalize
+from torch.nn.functional import layer_norm, normalize
 from transformers import XCLIPModel
 
 from kinesight.backbones import BackboneSpec
@@ -31,19 +31,38 @@ class VideoTower(torch.nn.Module):
         self.frame_at_position = [at * spec.frames // positions for at in range(positions)]
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """Per clip: each frame's embedding, the clip's, and each patch's mean over time."""
-        model = self.model
-        seen = model.vision_model(self.normalise(pixels))
-        frames = model.visual_projection(seen.pooler_output)
-        frames = frames.reshape(-1, self.frames, frames.shape[-1])
+        """`frames`, `layers`, `texture`, then X-CLIP's own `video` embedding and `patches`."""
+        model, vision = self.model, self.model.vision_model
+        tokens = vision.pre_layernorm(vision.embeddings(self.normalise(pixels)))
+        states = []
+        for layer in vision.encoder.layers:
+            tokens = layer(tokens, None)
+            states.append(tokens)
+        # The last layer alone is too closely fitted to the classes of Kinetics.
+        layers = torch.cat([_standard(state[:, 0]) for state in states[-3:]], dim=1)
+        texture = torch.cat([_standard(state[:, 1:]).mean(dim=1) for state in states[-6:-4]], dim=1)
+        frames = self._by_clip(model.visual_projection(vision.post_layernorm(tokens[:, 0])))
         video = model.mit(frames[:, self.frame_at_position]).pooler_output
-        patches = model.prompts_visual_layernorm(seen.last_hidden_state[:, 1:])
-        patches = patches.reshape(-1, self.frames, *patches.shape[1:]).mean(dim=1)
-        return frames, video, patches @ model.prompts_visual_projection
+        patches = self._by_clip(model.prompts_visual_layernorm(tokens[:, 1:])).mean(dim=1)
+        return (
+            frames,
+            self._by_clip(layers),
+            self._by_clip(texture).mean(dim=1),
+            video,
+            patches @ model.prompts_visual_projection,
+        )
+
+    def _by_clip(self, by_frame: torch.Tensor) -> torch.Tensor:
+        return by_frame.reshape(-1, self.frames, *map(int, by_frame.shape[1:]))
+
+
+def _standard(tokens: torch.Tensor) -> torch.Tensor:
+    return layer_norm(tokens, [int(tokens.shape[-1])])
 
 
 def blueprint(spec: BackboneSpec) -> Blueprint:
-    return Blueprint(VideoTower(spec), example_pixels(spec), ("frames", "video", "patches"))
+    outputs = ("frames", "layers", "texture", "video", "patches")
+    return Blueprint(VideoTower(spec), example_pixels(spec), outputs)
 
 
 class TextTower(torch.nn.Module):

@@ -1,0 +1,46 @@
+"""Points the backbone at what moves. A centre crop would lose the edges, and small figures."""
+
+import cv2
+import numpy as np
+
+# In frame widths a second: slower flow is noise, and faster flow draws no more attention.
+_SLOWEST, _FASTEST = 0.035, 0.35
+# Flow is guesswork where brightness changes by less than this from one cell to the next.
+_FULL_TEXTURE = 0.04
+# Spread over the whole picture, so that a still scene is seen whole.
+_RESTING_INTEREST = 2e-5
+_MARGIN = 1.35
+_CLOSEST_ZOOM = 2
+
+
+def interest(steps: np.ndarray) -> np.ndarray:
+    """(N, rows, columns): how much surely moves in each cell of steps (N, rows, columns, 3)."""
+    speed = np.sqrt(np.square(steps[..., 0]) + np.square(steps[..., 1]))
+    down, across = np.gradient(steps[..., 2], axis=(1, 2))
+    texture = np.minimum(np.sqrt(down * down + across * across) / _FULL_TEXTURE, 1)
+    return np.clip(speed - _SLOWEST, 0, _FASTEST) * texture + _RESTING_INTEREST
+
+
+def crop(
+    picture: np.ndarray, where: np.ndarray, size_wh: tuple[int, int], *, zoom: bool
+) -> np.ndarray:
+    """The part of a picture round most of a map's mass: as much as fits, or with `zoom` less."""
+    whole, shape = np.array(picture.shape[1::-1]), np.array(size_wh)
+    spans = np.array([_middle_span(where.sum(axis=axis)) for axis in (0, 1)]) * whole[:, None]
+    scale = (whole / shape).min()
+    if zoom:
+        wanted = _MARGIN * (np.ptp(spans, axis=1) / shape).max()
+        scale = np.clip(wanted, scale / _CLOSEST_ZOOM, scale)
+    width, height = size = np.maximum(1, np.rint(scale * shape)).astype(int)
+    left, top = np.clip(np.rint(spans.mean(axis=1) - size / 2), 0, whole - size).astype(int)
+    return cv2.resize(
+        picture[top : top + height, left : left + width],
+        size_wh,
+        interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC,
+    )
+
+
+def _middle_span(mass: np.ndarray) -> np.ndarray:
+    """Where the middle 80% of the mass starts and ends, as fractions."""
+    passed = np.concatenate([[0], mass.cumsum() / mass.sum()])
+    return np.interp([0.1, 0.9], passed, np.linspace(0, 1, len(passed)))
