@@ -40,7 +40,7 @@ class Job(BaseModel):
     submitted: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "queued"
     progress: float = 0.0
-    error: Problem | None = Field(None, description="Why it failed, or what it is waiting for.")
+    error: Problem | None = None
     result: dict[str, Any] | None = None
 
     @classmethod

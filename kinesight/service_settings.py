@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import ByteSize, NonNegativeInt, PositiveFloat, SecretStr
+from pydantic import ByteSize, NonNegativeInt, PositiveFloat, SecretStr, field_validator
 
 from kinesight.presets import DEFAULT_PRESET
 from kinesight.settings import Settings
@@ -26,3 +26,8 @@ class ServiceSettings(Settings):
     stale_seconds: PositiveFloat = 30
     stall_seconds: PositiveFloat = 1800
     index_seconds: PositiveFloat = 60
+
+    @field_validator("api_key", "predict_key", mode="before")
+    @classmethod
+    def _as_a_header_carries_it(cls, key: object) -> object:
+        return (key.strip() or None) if isinstance(key, str) else key

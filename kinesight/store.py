@@ -234,7 +234,7 @@ def _entry(meta: Mapping[str, Any]) -> Entry:
 def _checksum(arrays: Arrays) -> str:
     total = 0
     for name, array in sorted(arrays.items()):
-        total = zlib.crc32(array.ravel(), zlib.crc32(f"{name}{array.shape}".encode(), total))
+        total = zlib.crc32(array.ravel().data, zlib.crc32(f"{name}{array.shape}".encode(), total))
     return f"{total:08x}"
 
 

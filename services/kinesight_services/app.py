@@ -51,8 +51,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Guard, settings=service.settings)
     routers = [predictions.router, jobs.router]
     if service.is_api:
-        routers = [videos.router, contents.router, *routers, datasets.router, models.router]
-        routers += [viewing.router, search.router, operations.session_router]
+        routers = [videos.router, contents.router, viewing.router, *routers, datasets.router]
+        routers += [models.router, search.router, operations.session_router]
         app.include_router(page.router)
     for router in routers:
         app.include_router(router, responses=documented(401, 403, 422, 503))

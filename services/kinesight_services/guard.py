@@ -38,7 +38,8 @@ def accept_upload(file: UploadFile, settings: ServiceSettings) -> str:
     """Checks a received file's exact size, and returns its name, which is only ever shown."""
     if (file.size or 0) > settings.max_upload_bytes:
         raise _too_large(settings.max_upload_bytes)
-    return (file.filename or "")[-255:] or "the upload"
+    # Control characters could forge lines in the log.
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", file.filename or "")[-255:] or "the upload"
 
 
 def _too_large(limit: int) -> HTTPException:

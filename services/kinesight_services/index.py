@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from kinesight.catalogue import LabelledClip, StoredVideo
-from kinesight.errors import NotFoundError, UnavailableError
+from kinesight.errors import NotFoundError, UnavailableError, UsageError
 from kinesight.jobs import Job, Status, overall
 from kinesight.store import Store
 from kinesight_services.schemas import Dataset, ListedVideo, Page
@@ -58,11 +58,14 @@ class Index:
         self.complete = threading.Event()
         name = hashlib.sha256(f"{store.folder or store.url}{_SCHEMA}".encode()).hexdigest()[:16]
         self._path = folder / f"{name}.sqlite"
-        folder.mkdir(parents=True, exist_ok=True)
         try:
-            self._connect()
-        except sqlite3.DatabaseError:
-            self._start_afresh()
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._connect()
+            except sqlite3.DatabaseError:
+                self._start_afresh()
+        except (OSError, sqlite3.Error) as error:
+            raise UsageError(f"The index cannot be kept in {folder}: {error}.") from None
 
     def refresh(self, keys: Iterable[str]) -> None:
         """Reads these keys again. A failure only delays the lists until the next `reconcile`."""
@@ -82,9 +85,11 @@ class Index:
                     database.executemany("INSERT OR REPLACE INTO listed VALUES (?, ?)", batch)
         with self._transaction() as database:
             changed = [key for (key,) in database.execute(_DIFFERENCES)]
-        with ThreadPoolExecutor(1 if self._store.folder else 16) as pool:
+        with ThreadPoolExecutor(16) as pool:
+            # Threads hide a network's delay, and only slow a folder down.
+            each = map if self._store.folder else pool.map
             for first in range(0, len(changed), _BATCH):
-                self._apply(list(pool.map(self._read, changed[first : first + _BATCH])))
+                self._apply(list(each(self._read, changed[first : first + _BATCH])))
         self.complete.set()
 
     def videos(

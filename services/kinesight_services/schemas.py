@@ -75,7 +75,7 @@ class Upload(TimeRange):
         return [label for label in labels if str(label).strip()]
 
     def labelling(self) -> Labelling:
-        given = {"labels": self.label, "split": self.split, "group": self.group}
+        given: dict[str, Any] = {"labels": self.label, "split": self.split, "group": self.group}
         return Labelling(
             dataset=self.dataset,
             start=self.start,

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated
 from weakref import WeakValueDictionary
 
@@ -48,15 +48,12 @@ class Service:
         self.dispatcher, self.is_api, self.embed_text = dispatcher, is_api, embed_text
         self.catalogue, self.jobs, self.registry = Catalogue(store), Jobs(store), Registry(store)
         self.features = Features(store, preset_named(settings.preset))
-        self._index_dir = settings.index_dir or settings.cache_dir / "index"
-        self.search = SearchIndex(self.features, self._index_dir)
+        if is_api:
+            index_dir = settings.index_dir or settings.cache_dir / "index"
+            self.index, self.search = Index(store, index_dir), SearchIndex(self.features, index_dir)
         self.metrics = Metrics()
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._locks_lock, self._reports_lock = threading.Lock(), threading.Lock()
-
-    @cached_property
-    def index(self) -> Index:
-        return Index(self.store, self._index_dir)
 
     def submit(self, job: Job, *, again: bool = False) -> Job:
         """Records a job and queues it. Once it is recorded, a sweep makes up for a lost queue."""

@@ -235,8 +235,8 @@ def test_upload_sends_each_video_once_and_keeps_corrections(server, new_video, k
         client.set_labels(first["id"], "bow", dataset="gestures", start=0.5, end=1)
         (folder / "labels.csv").write_text(rows + "b #2.mkv,wave,,\nbroken.mkv,wave,,\n")
         again = kinesight(*command, "--wait", status=1)
-        assert [line["sent"] for line in again.lines] == [False, True]
-        assert "broken.mkv" in again.stderr
+        assert [line.get("sent") for line in again.lines] == [None, False, True]
+        assert "broken.mkv" in again.lines[0]["error"]["message"]
         assert "--replace-labels" in again.stderr
         assert [row["labels"] for row in client.clips("gestures")] == [["wave"], ["bow"], ["wave"]]
         kinesight(*command, "--replace-labels", status=1)

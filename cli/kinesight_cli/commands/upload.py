@@ -69,6 +69,10 @@ def upload(
     if wait:
         _wait_for(client, [outcome for outcome in outcomes if not outcome.error])
 
+    for problem in checked.problems:
+        if as_json and problem.severity == "error":
+            error = {"code": problem.code, "message": problem.message}
+            print_json({"video": problem.origin, "error": error})
     for outcome in sorted(outcomes, key=lambda each: each.path):
         if outcome.error:
             print_error(outcome.error, as_json=as_json, video=str(outcome.path))
