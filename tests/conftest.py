@@ -37,8 +37,8 @@ class Command(subprocess.CompletedProcess):
 
 @pytest.fixture(scope="session")
 def session_store(tmp_path_factory):
-    """One store for the whole run, so that no clip is extracted twice."""
-    return tmp_path_factory.mktemp("store")
+    """One store for the whole run, so that no clip is extracted twice. TEST_STORE keeps it."""
+    return Path(os.environ.get("TEST_STORE") or tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +60,11 @@ def kinesight(session_store):
         return Command(done.args, done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def weizmann_model(kinesight, data, tmp_path_factory):
+    """The default model, trained on six people. Their clips' features are in `session_store`."""
+    folder = tmp_path_factory.mktemp("weizmann") / "model"
+    kinesight("train", data / "weizmann" / "split.csv", "--out", folder)
+    return folder

@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from kinesight.labels.rows import CheckedData, LabelSet, Problem
     from kinesight.settings import Settings
 
+DataArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="A folder of class folders, a label file, or an uploaded data set."
+    ),
+]
 VideosOption = Annotated[
     Path | None,
     typer.Option("--videos", metavar="DIR", help="Where the label file's videos are."),

@@ -1,6 +1,7 @@
 """Gathers the commands, and turns their errors into one sentence and an exit status."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -22,8 +23,42 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    _cap_threads()
     try:
-        app()
-    except KinesightError as error:
-        print_error(error, as_json="--json" in sys.argv)
-        sys.exit(error.exit_status)
+        sys.exit(app(standalone_mode=False))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        as_json = "--json" in sys.argv
+        if isinstance(error, typer.TyperException) and not as_json:
+            error.show()  # type: ignore[attr-defined]
+            sys.exit(error.exit_code)
+        known = _explained(error)
+        print_error(known, as_json=as_json)
+        sys.exit(known.exit_status)
+
+
+def _cap_threads() -> None:
+    """These libraries size their thread pools once, when they are imported."""
+    if (threads := os.environ.get("KINESIGHT_THREADS", "")).isdecimal():
+        for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
+            os.environ[f"{library}_NUM_THREADS"] = threads
+        os.environ["OPENCV_FOR_THREADS_NUM"] = threads
+
+
+def _explained(error: Exception) -> KinesightError:
+    """Anything else is a bug, and keeps its traceback."""
+    from pydantic import ValidationError
+
+    if isinstance(error, KinesightError):
+        return error
+    if isinstance(error, typer.TyperException):
+        return UsageError(error.format_message())
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        name = f"KINESIGHT_{name.upper()}" if error.title.endswith("Settings") else name
+        return UsageError(f"{name}: {first['msg']}.")
+    if isinstance(error, OSError):
+        return KinesightError(str(error))
+    raise error

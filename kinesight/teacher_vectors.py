@@ -1,0 +1,62 @@
+"""One vector for each teacher of a clip: the streams' targets, and the input of exact mode."""
+
+import numpy as np
+
+from kinesight.clips import Clip
+from kinesight.descriptors import fisher_vectors, project, sdf_vectors
+from kinesight.descriptors.blocks import normalised
+from kinesight.descriptors.describe import box_vectors
+from kinesight.features import Features, titles
+from kinesight.store import Arrays
+from kinesight.teachers import TeacherSpec
+
+# The columns of a trajectory's descriptor that get a codebook each, and their size after PCA.
+TRAJECTORY_PARTS = {
+    "steps": (slice(0, 30), 16),
+    "hog": (slice(30, 126), 32),
+    "hof": (slice(126, 234), 48),
+    "mbh": (slice(234, 426), 64),
+}
+
+
+def teacher_vectors(features: Features, clip: Clip, codebooks: Arrays) -> Arrays:
+    """Float32 vectors of unit length by the teachers' titles, or zeros where one saw nothing."""
+    return {
+        title: _vector(features, clip, spec, within(codebooks, title)).astype(np.float32)
+        for title, spec in titles(features.preset.teachers).items()
+    }
+
+
+def within(arrays: Arrays, folder: str) -> Arrays:
+    """The arrays named `<folder>/<name>`, by name."""
+    start = f"{folder}/"
+    return {key.removeprefix(start): arrays[key] for key in arrays if key.startswith(start)}
+
+
+def _vector(features: Features, clip: Clip, spec: TeacherSpec, codebooks: Arrays) -> np.ndarray:
+    if spec.family not in ("idt", "odf", "sdf"):
+        return normalised(features.descriptor(clip, spec).ravel())
+    seen = features.observations(clip, spec)
+    # Sets are summed: from the few frames that are sampled, higher moments are mostly noise.
+    if spec.family == "idt":
+        parts = [_fisher_roots(seen, part, within(codebooks, part)) for part in TRAJECTORY_PARTS]
+    elif spec.family == "odf":
+        confidence = seen["confidence"].astype(np.float32)
+        parts = [
+            confidence @ box_vectors(seen, features.ticks(clip)),
+            confidence @ seen["features"],
+        ]
+    else:
+        parts = [_signed_root(sdf_vectors(seen["map"]).sum(axis=0))]
+    return normalised(np.concatenate([normalised(part) for part in parts]))
+
+
+def _fisher_roots(seen: Arrays, part: str, book: Arrays) -> np.ndarray:
+    columns, _ = TRAJECTORY_PARTS[part]
+    rows = project(seen["descriptor"][:, columns], book["mean"], book["components"])
+    both = fisher_vectors(rows, book["priors"], book["means"], book["deviations"], seen["weight"])
+    return _signed_root(np.concatenate(both))
+
+
+def _signed_root(vector: np.ndarray) -> np.ndarray:
+    return np.sign(vector) * np.sqrt(np.abs(vector))
