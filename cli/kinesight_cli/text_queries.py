@@ -12,19 +12,19 @@ if TYPE_CHECKING:
 
     from kinesight.presets import Preset
     from kinesight.settings import Settings
-    from kinesight_worker.text import TextEncoder
 
 
 def text_embedder(settings: "Settings", preset: "Preset") -> "Callable[[str], np.ndarray]":
     """Nothing is loaded until the first phrase."""
 
     @cache
-    def encoder() -> "TextEncoder":
+    def load() -> "Callable[[str], np.ndarray]":
         if preset.backbone.name != "xclip":
             raise UsageError("Search by text needs the X-CLIP backbone, which this preset lacks.")
         require_extras("worker")
+        from kinesight.search.vectors import phrase_vectors
         from kinesight_worker.text import TextEncoder
 
-        return TextEncoder(preset.backbone.weights, settings)
+        return phrase_vectors(TextEncoder(preset.backbone.weights, settings))
 
-    return lambda phrase: encoder()([phrase])[0]
+    return lambda phrase: load()(phrase)

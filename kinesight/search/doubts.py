@@ -1,49 +1,51 @@
-"""Which extracted clips a model is least sure of. Their labels would teach it most."""
+"""Which uploaded clips a model is least sure of. Their labels would teach it most."""
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from kinesight.catalogue import Catalogue
 from kinesight.clips import Clip
-from kinesight.errors import NotFoundError
+from kinesight.errors import NotFoundError, VideoError
 from kinesight.features import Features
 from kinesight.predictor import Prediction, Predictor
 from kinesight.store import Store
 
 _GUESSES = 3
+
+
+@dataclass(frozen=True)
+class Doubt:
+    clip: Clip
+    margin: float
+    guesses: list[Prediction]
+
+
 # A model's scores for a clip never change, so they are kept for as long as the model is loaded.
-_SCORED: WeakKeyDictionary[Predictor, dict[Clip, tuple[float, list[Prediction]]]]
-_SCORED = WeakKeyDictionary()
+_DOUBTS: WeakKeyDictionary[Predictor, dict[Clip, Doubt | None]] = WeakKeyDictionary()
 
 
 def least_sure(
     predictor: Predictor, store: Store, clips: Iterable[Clip], *, seconds: float
-) -> tuple[list[tuple[Clip, list[Prediction]]], bool]:
-    """The clips with the model's best guesses, and whether there was time to score them all.
+) -> tuple[list[Doubt], bool]:
+    """The readable clips, least sure first, and whether there was time to score them all.
 
-    Another call goes on where this one stopped. Clips that are not extracted are left out.
+    Another call goes on where this one stopped.
     """
-    scored = _SCORED.setdefault(predictor, {})
-    features = Features(store, predictor.card.preset)
+    known = _DOUBTS.setdefault(predictor, {})
+    deadline = time.monotonic() + seconds
     found, complete = [], True
     for clip in clips:
-        if clip not in scored and seconds <= 0:
-            complete = False
-        elif clip not in scored:
-            began = time.monotonic()
-            try:
-                scores = predictor.stored_outputs(features, clip)["scores"]
-            except NotFoundError:
-                continue
-            sureness = margin(scores, predictor.card.class_thresholds)
-            scored[clip] = sureness, predictor.ranked(scores, _GUESSES)
-            seconds -= time.monotonic() - began
-        if clip in scored:
-            found.append(clip)
-    found.sort(key=lambda clip: scored[clip][0])
-    return [(clip, scored[clip][1]) for clip in found], complete
+        if clip not in known and time.monotonic() < deadline:
+            known[clip] = _doubt(predictor, store, clip)
+        complete &= clip in known
+        if doubt := known.get(clip):
+            found.append(doubt)
+    return sorted(found, key=lambda doubt: doubt.margin), complete
 
 
 def margin(scores: np.ndarray, thresholds: tuple[float, ...] | None) -> float:
@@ -52,3 +54,24 @@ def margin(scores: np.ndarray, thresholds: tuple[float, ...] | None) -> float:
         return float(np.abs(scores - thresholds).min())
     second, best = np.sort(scores)[-2:]
     return float(best - second)
+
+
+def _doubt(predictor: Predictor, store: Store, clip: Clip) -> Doubt | None:
+    try:
+        scores = _scores(predictor, store, clip)
+    except (NotFoundError, VideoError):
+        return None
+    sureness = margin(scores, predictor.card.class_thresholds)
+    return Doubt(clip, sureness, predictor.ranked(scores, _GUESSES))
+
+
+def _scores(predictor: Predictor, store: Store, clip: Clip) -> np.ndarray:
+    card = predictor.card
+    # Stored features save decoding, but lack what zero-shot models, which have no teachers, need.
+    if card.preset.teachers:
+        with suppress(NotFoundError):
+            return predictor.stored_outputs(Features(store, card.preset), clip)["scores"]
+    with Catalogue(store).open(clip.video_id) as source:
+        predictions = predictor.predict(source, start=clip.start, end=clip.end, top=None)
+    score_of = {prediction.label: prediction.score for prediction in predictions}
+    return np.array([score_of[label] for label in card.classes])

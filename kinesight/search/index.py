@@ -162,12 +162,12 @@ class SearchIndex:
     def _save(self) -> None:
         stamps = self._stamps
         ids = np.frombuffer("".join(stamps).encode(), np.uint8).reshape(-1, _ID_BYTES)
-        arrays = self._rows | {"stamped": ids, "stamps": np.array(list(stamps.values()), np.int64)}
+        arrays: Arrays = {"stamped": ids, "stamps": np.array(list(stamps.values()), np.int64)}
         # A cache that cannot be written only makes the next start slower.
         with suppress(OSError, safetensors.SafetensorError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
-                safetensors.numpy.save_file(arrays, Path(scratch, "index"))
+                safetensors.numpy.save_file(self._rows | arrays, Path(scratch, "index"))
                 Path(scratch, "index").replace(self._path)
 
 

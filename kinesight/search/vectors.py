@@ -1,7 +1,10 @@
 """Unit vectors for how a clip looks and how it moves. Their dot product is the likeness."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
+from kinesight.box_labels import ACTION_PHRASES
 from kinesight.store import Arrays
 
 _DIRECTIONS = 8
@@ -17,18 +20,25 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def look_vector(encoding: Arrays) -> np.ndarray:
-    """Where the backbone has an embedding of the whole clip, phrases can be compared with it."""
-    return unit(encoding["video"] if "video" in encoding else encoding["frames"].mean(axis=0))
+    return unit(encoding["frames"].mean(axis=0))
+
+
+def phrase_vectors(encode: Callable[[Sequence[str]], np.ndarray]) -> Callable[[str], np.ndarray]:
+    """Turns phrases into queries for X-CLIP's look vectors.
+
+    Some clips fit every phrase rather well, so what all action phrases share is taken away.
+    """
+    shared = np.mean([unit(vector) for vector in encode(ACTION_PHRASES[::5])], axis=0)
+    return lambda phrase: unit(unit(encode([phrase])[0]) - shared)
 
 
 def motion_vector(steps: np.ndarray) -> np.ndarray:
     """Histograms of flow, its change and its edges, from (runs, length, height, width, 3) steps.
 
-    The camera's pan, the place in the frame and a left-right mirroring make no difference.
+    The place in the frame and a left-right mirroring make no difference.
     """
     flow = steps[:, :, ::2, ::2, :2].astype(np.float32)
-    flow -= np.median(flow[:, :, ::3, ::3], axis=(2, 3), keepdims=True)
-    mirrored = flow[:, :, :, ::-1] * np.float32([-1, 1])
+    mirrored = flow[:, :, :, ::-1] * np.array([-1, 1], np.float32)
     return unit(np.sqrt(_histograms(flow) + _histograms(mirrored)))
 
 

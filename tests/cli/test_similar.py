@@ -11,4 +11,5 @@ def test_the_command_names_extracted_clips_that_move_alike(kinesight, data, tmp_
     [answer] = run("similar", query, "--by", "motion", "--json").lines
     assert [clip["video"] for clip in answer["similar"]] == [str(runner), str(wave)]
     assert run("similar", runner).stdout.split()[1:] == [str(wave)]
-    assert "X-CLIP" in run("similar", "--text", "running", status=2).stderr
+    assert run("similar", "--text", "running", "--top", 1).stdout.split()[1:] == [str(runner)]
+    assert "either a video or --text" in run("similar", query, "--text", "x", status=2).stderr

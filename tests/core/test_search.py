@@ -13,16 +13,15 @@ from kinesight.search.vectors import motion_vector
 from kinesight.store import Store
 
 
-def moving_square(velocity, *, left=10, pan=0.0):
+def moving_square(velocity, *, left=10):
     steps = np.zeros((1, 6, 48, 64, 3), np.float16)
     steps[:, :, 10:30, left : left + 10, :2] = velocity
-    steps[..., 0] += pan
     return steps
 
 
-def test_motion_ignores_place_mirroring_and_the_cameras_pan():
+def test_motion_ignores_place_and_mirroring():
     walking = motion_vector(moving_square((0.2, 0)))
-    assert walking @ motion_vector(moving_square((-0.2, 0), left=40, pan=0.5)) > 0.999
+    assert walking @ motion_vector(moving_square((-0.2, 0), left=40)) > 0.999
     assert walking @ motion_vector(moving_square((0, 0.2))) < 0.1
     assert not motion_vector(moving_square((0, 0))).any()
 
@@ -40,7 +39,9 @@ def features(tmp_path):
 def store_clip(features, letter, look, ticks=range(30)):
     id, preset = letter * 64, features.preset
     features.put_facts(id, Facts(64, 48, 2.0))
-    features.store.put_arrays(feature_key(id, preset.backbone, ticks), {"video": np.float32(look)})
+    features.store.put_arrays(
+        feature_key(id, preset.backbone, ticks), {"frames": np.float32([look])}
+    )
     steps = {"steps": moving_square((0.2, 0))}
     features.store.put_arrays(feature_key(id, preset.motion, ticks), steps)
     # As if long ago, so that the index has only the changed time to go by.

@@ -51,7 +51,7 @@ class Unsure(BaseModel):
     model: str
     items: list[UnsureClip]
     unlabelled: int
-    scored: int = Field(description="Clips that are not extracted yet cannot be scored.")
+    scored: int = Field(description="How many of them the order is based on.")
     complete: bool = Field(description="If false, ask again to have more clips scored.")
 
 
@@ -86,8 +86,8 @@ async def list_unsure(name: DatasetName, service: CurrentService, limit: Limit =
         rows = {row.clip: row for row in _unlabelled(service, name)}
         ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
         items = [
-            UnsureClip(**rows[clip].model_dump(), predictions=guesses)
-            for clip, guesses in ranked[:limit]
+            UnsureClip(**rows[doubt.clip].model_dump(), predictions=doubt.guesses)
+            for doubt in ranked[:limit]
         ]
         return Unsure(
             model=predictor.card.version,

@@ -5,7 +5,6 @@ import { element, fill, hint, problem, span } from "./dom.js";
 
 export function clipCard({ id, name, start, end, dataset, badge, extracted = true }, ...extras) {
   const source = address(`v1/videos/${id}/thumbnail`, { start, end });
-  const onerror = (event) => event.target.remove();
   return element(
     "li.card",
     {},
@@ -15,7 +14,7 @@ export function clipCard({ id, name, start, end, dataset, badge, extracted = tru
       element(
         "span.thumbnail",
         {},
-        extracted && element("img", { src: source, alt: "", loading: "lazy", onerror }),
+        extracted && thumbnail(source),
         badge && element("span.badge", {}, badge),
       ),
       element("span.name", {}, name.split("/").pop()),
@@ -23,6 +22,17 @@ export function clipCard({ id, name, start, end, dataset, badge, extracted = tru
     ),
     extras,
   );
+}
+
+/** A clip has none until it is extracted, so it is asked for again, ever more rarely. */
+function thumbnail(src) {
+  let seconds = 2;
+  const image = element("img", { src, alt: "", loading: "lazy" });
+  image.onerror = () => {
+    image.removeAttribute("src");
+    setTimeout(() => image.isConnected && (image.src = src), 1000 * (seconds *= 1.5));
+  };
+  return image;
 }
 
 export function foundGrid(found) {

@@ -2,7 +2,7 @@
 
 import { address, allPages, json } from "./api.js";
 import { clipCard, pagedGrid } from "./cards.js";
-import { chip, count, element, fill, fillWhenReady, hint } from "./dom.js";
+import { chip, count, counted, element, fill, fillWhenReady, hint } from "./dom.js";
 import { labelForm, suggestions } from "./labels.js";
 import { dropZone } from "./uploads.js";
 
@@ -21,7 +21,7 @@ export async function datasetsView(_, signal) {
   const tile = (dataset) => {
     const largest = Object.entries(dataset.labels).sort((a, b) => b[1] - a[1]);
     const labelChip = ([label, clips]) =>
-      chip(`${label} ${clips}`, { href: link(dataset.name, { label }) });
+      chip(counted(label, clips), { href: link(dataset.name, { label }) });
     return element(
       "li.panel",
       {},
@@ -64,14 +64,14 @@ export async function datasetView({ name, label, show }, signal) {
         href: link(name, wanted),
         "aria-current": wanted.label === label && wanted.show === show && "true",
       });
-    const byLabel = ([each, number]) => filter(`${each} ${number}`, { label: each });
+    const byLabel = ([each, number]) => filter(counted(each, number), { label: each });
     fill(
       filters,
       element(
         "div.chips",
         {},
-        filter(`All ${dataset.clips}`, {}),
-        filter(`Unlabelled ${dataset.unlabelled}`, { show: "unlabelled" }),
+        filter(counted("All", dataset.clips), {}),
+        filter(counted("Unlabelled", dataset.unlabelled), { show: "unlabelled" }),
         filter("Least sure", { show: "unsure" }),
         Object.entries(dataset.labels).map(byLabel),
       ),
@@ -88,14 +88,17 @@ export async function datasetView({ name, label, show }, signal) {
 
   async function leastSure() {
     let answer;
-    do answer = await json(`${path}/unsure`, {}, { signal });
-    while (!answer.complete);
+    for (;;) {
+      answer = await json(`${path}/unsure`, {}, { signal });
+      if (answer.complete) break;
+      clips.firstChild.textContent = `Scoring: ${answer.scored} of ${answer.unlabelled} clips`;
+    }
     if (!answer.unlabelled) return hint("Every clip has a label.");
     const unscored = answer.unlabelled - answer.scored;
     return [
       hint(
         "The model is least sure of these, so their labels will teach it most." +
-          (unscored ? ` Not extracted for this model yet: ${count(unscored, "clip")}.` : ""),
+          (unscored ? ` Unreadable, and left out: ${count(unscored, "clip")}.` : ""),
       ),
       element("ul.grid", {}, answer.items.map(toCard)),
     ];

@@ -3,7 +3,7 @@
 export function element(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name);
-  node.classList.add(...classes);
+  if (classes.length) node.className = classes.join(" ");
   for (const [key, value] of Object.entries(properties)) {
     if (key === "style") Object.assign(node.style, value);
     else if (key.startsWith("on")) node[key] = value;
@@ -39,10 +39,13 @@ export function chip(text, properties) {
   return element(properties.href ? "a.chip" : "button.chip", properties, text);
 }
 
-export function scoreBar(label, score) {
+export const counted = (text, number) => [text, " ", element("span.count", {}, String(number))];
+
+/** A list item, or with `onclick` a button. */
+export function scoreBar(label, score, onclick) {
   return element(
-    "li.score",
-    {},
+    onclick ? "button.score" : "li.score",
+    { title: label, onclick },
     element("span.fill", { style: { width: `${100 * score}%` } }),
     element("span.name", {}, label),
     element("span.value", {}, percent(score)),

@@ -1,14 +1,14 @@
 // The form that gives a clip its labels.
 
 import { request } from "./api.js";
-import { chip, element, fill, percent } from "./dom.js";
+import { element, fill, scoreBar } from "./dom.js";
 
 export function suggestions(labels) {
   const options = [...new Set(labels)].map((value) => element("option", { value }));
   return element("datalist", { id: "known-labels" }, options);
 }
 
-/** `row` is a row of a data set. Its `predictions`, if it has any, are offered as buttons. */
+/** Saves each change to a row of a data set. The row's `predictions` are offered as buttons. */
 export function labelForm(row, { onSaved, dataset = () => row.dataset } = {}) {
   const status = element("span.status", { role: "status" });
   const field = (value) =>
@@ -18,12 +18,17 @@ export function labelForm(row, { onSaved, dataset = () => row.dataset } = {}) {
       placeholder: "No label",
       maxlength: 300,
       "aria-label": `Label of ${row.name}`,
-      oninput: () => fill(status, "Not saved yet"),
+      oninput: () => fill(status, "Enter saves it"),
+      onchange: saveInTurn,
     });
   const fields = element("div.fields", {}, (row.labels.length ? row.labels : [""]).map(field));
 
-  async function save(event) {
-    event?.preventDefault();
+  let saving = Promise.resolve();
+  function saveInTurn() {
+    saving = saving.then(save);
+  }
+
+  async function save() {
     const labels = [...fields.children].map((input) => input.value.trim()).filter(Boolean);
     const body = { dataset: dataset(), start: row.start, end: row.end, labels };
     try {
@@ -31,29 +36,26 @@ export function labelForm(row, { onSaved, dataset = () => row.dataset } = {}) {
       fill(status, element("span.saved", {}, "Saved"));
       onSaved?.();
     } catch (error) {
-      fill(status, element("span.problem", {}, error.message));
+      const again = element("button", { onclick: saveInTurn }, "Try again");
+      fill(status, element("span.problem", {}, `Not saved. ${error.message} `), again);
     }
   }
 
   const guess = ({ label, score }) =>
-    chip(`${label} ${percent(score)}`, {
-      type: "button",
-      onclick: () => {
-        fields.firstChild.value = label;
-        save();
-      },
+    scoreBar(label, score, () => {
+      fields.firstChild.value = label;
+      saveInTurn();
     });
   const another = {
-    type: "button",
     "aria-label": "Add another label",
     title: "Add another label",
     onclick: () => fields.appendChild(field("")).focus(),
   };
   return element(
-    "form.labels",
-    { onsubmit: save },
-    row.predictions && element("div.chips", {}, row.predictions.map(guess)),
-    element("div.row", {}, fields, element("button", {}, "Save"), element("button", another, "+")),
+    "div.labels",
+    {},
+    row.predictions?.map(guess),
+    element("div.row", {}, fields, element("button", another, "+")),
     status,
   );
 }
