@@ -33,11 +33,14 @@ function tile({ version, live, published, classes, metrics, has_report: hasRepor
 }
 
 function figures(test) {
-  const measure = test.rgb_only?.map === undefined ? "accuracy" : "map";
+  const measure =
+    test.rgb_only?.mean_average_precision === undefined ? "accuracy" : "mean_average_precision";
   const known = Object.keys(FIGURES).filter((name) => test[name]?.[measure] != null);
   if (!known.length) return null;
   return [
-    hint(measure === "map" ? "Mean average precision on test clips" : "Accuracy on test clips"),
+    hint(
+      measure === "accuracy" ? "Accuracy on test clips" : "Mean average precision on test clips",
+    ),
     element(
       "ul.scores",
       {},
