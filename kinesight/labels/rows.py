@@ -35,7 +35,8 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.severity}: {self.origin}: {self.message}"
+        place = "" if self.message.startswith(self.origin) else f"{self.origin}: "
+        return f"{self.severity}: {place}{self.message}"
 
 
 @dataclass

@@ -38,6 +38,7 @@ def read_text(file: Path) -> str:
 
 def tidy(name: str) -> str:
     """One spelling for names that look alike: macOS stores é as two characters."""
+    name = name.encode(errors="backslashreplace").decode()  # A folder's name can be any bytes.
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
 
 
