@@ -1,4 +1,4 @@
-"""PredNet: a linear classifier solved in closed form, with its blocks weighed by cross-validation."""
+"""PredNet: a linear classifier in closed form, with its blocks weighed by cross-validation."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,14 @@ from kinesight_trainer.ridge import (
     Standardised,
     fit_ridge,
     held_out_predictions,
+    joint_kernel,
 )
+from kinesight_trainer.self_training import held_out_with_guesses, with_guesses
 from kinesight_trainer.tasks import Task
 
 _SEARCH_CLIPS = 1200
 _SEARCH_STEPS = 30
+_MOST_GUESSES = 1500
 # How far, in natural logarithms, a weight is expected to stray from where it starts. With few
 # clips the weights therefore stay put, and with many they follow the evidence.
 _WEIGHT_SPREAD = 1.0
@@ -59,27 +62,64 @@ class Classifier:
 
 
 def fit_classifier(blocks: Blocks, first_weights: dict[str, float], labels: Labels) -> Classifier:
-    """A larger weight means less shrinkage, so the search also tunes the ridge penalty."""
+    """Rows of the blocks beyond the labels' are unlabelled clips.
+
+    A larger weight means less shrinkage, so the search for weights also tunes the ridge penalty.
+    """
     standardised = {name: Standardised(blocks[name]) for name in first_weights}
-    rows = np.sort(np.random.default_rng(0).permutation(len(labels.truth))[:_SEARCH_CLIPS])
+    task, truth = labels.task, labels.truth
+    rows = _sample(np.arange(len(truth)), _SEARCH_CLIPS)
     kernels = torch.stack([block.kernel(rows) for block in standardised.values()])
     found, curve = _search(kernels, torch.tensor([*first_weights.values()]), labels.rows(rows))
-    block_weights = dict(zip(first_weights, found.tolist(), strict=True))
-    task, truth = labels.task, labels.truth
+    weights = dict(zip(first_weights, found.tolist(), strict=True))
+    targets = task.regression_targets(truth)
     linear, held_out = fit_ridge(
-        standardised,
-        block_weights,
-        task.regression_targets(truth),
-        task.clip_weights(truth),
-        labels.folds,
+        standardised, weights, targets, task.clip_weights(truth), labels.folds
     )
+    unlabelled = np.arange(len(truth), len(blocks[next(iter(weights))]))
+    # Guesses pay where labels are few, and most clips have none.
+    if task.name == "single" and len(truth) < min(len(unlabelled), _MOST_GUESSES):
+        guessing = _fit_with_guesses(standardised, weights, labels, unlabelled)
+        if not _is_clearly_worse(guessing[1], held_out, labels):
+            linear, held_out = guessing
     slope, shift = calibration(held_out, labels)
-    return Classifier(linear.scaled(slope, shift), block_weights, slope * held_out + shift, curve)
+    return Classifier(linear.scaled(slope, shift), weights, slope * held_out + shift, curve)
 
 
-def calibration(held_out: np.ndarray, labels: Labels) -> tuple[float, float]:
+def _fit_with_guesses(
+    blocks: dict[str, Standardised],
+    block_weights: dict[str, float],
+    labels: Labels,
+    unlabelled: np.ndarray,
+) -> tuple[Linear, np.ndarray]:
+    rows = np.concatenate([np.arange(len(labels.truth)), _sample(unlabelled, _MOST_GUESSES)])
+    kernel = joint_kernel(blocks, block_weights, rows)
+    truth = torch.tensor(labels.truth).float()
+    clip_weights = torch.tensor(labels.task.clip_weights(labels.truth))
+    targets, weights = with_guesses(kernel, truth, clip_weights)
+    no_folds = np.full(len(rows), NEVER_HELD_OUT)
+    linear, _ = fit_ridge(blocks, block_weights, targets.numpy(), weights.numpy(), no_folds, rows)
+    return linear, held_out_with_guesses(kernel, truth, clip_weights, labels.folds).numpy()
+
+
+def _is_clearly_worse(outputs: np.ndarray, rival: np.ndarray, labels: Labels) -> bool:
+    """Whether it loses more validation clips than it wins, by over a standard error."""
+    clips = np.flatnonzero(labels.validating)
+    right, rival_right = (labels.truth[clips, each[clips].argmax(1)] for each in (outputs, rival))
+    return rival_right.sum() - right.sum() > np.sqrt((right != rival_right).sum())
+
+
+def _sample(rows: np.ndarray, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
+def calibration(held_out: np.ndarray, labels: Labels) -> tuple[float, np.ndarray]:
     """The slope and shift that make held-out outputs into the logits of honest probabilities."""
-    curve, outputs, validating = _Calibration(), torch.tensor(held_out), labels.validating
+    curve, outputs, validating = (
+        _Calibration(labels.truth),
+        torch.tensor(held_out),
+        labels.validating,
+    )
     optimiser = torch.optim.LBFGS(curve.parameters(), line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
@@ -89,25 +129,33 @@ def calibration(held_out: np.ndarray, labels: Labels) -> tuple[float, float]:
         return value
 
     optimiser.step(loss)
-    slope = curve.log_slope.exp().item()
-    return slope, -slope * curve.middle.item()
+    slope, shift = curve.line()
+    return slope.item(), shift.detach().numpy()
 
 
 class _Calibration(torch.nn.Module):
-    _USUAL_LOG_SLOPE, _USUAL_MIDDLE = 2.0, 0.5
+    """Shrinkage holds rare classes back the most, so their logits may be lifted."""
 
-    def __init__(self) -> None:
+    _USUAL = torch.tensor([2.0, 0.5, 0.0])
+
+    def __init__(self, truth: np.ndarray) -> None:
         super().__init__()
-        self.log_slope = torch.nn.Parameter(torch.tensor(self._USUAL_LOG_SLOPE))
-        self.middle = torch.nn.Parameter(torch.tensor(self._USUAL_MIDDLE))
+        self.log_slope, self.middle, self.lift = (
+            torch.nn.Parameter(v.clone()) for v in self._USUAL
+        )
+        log_counts = torch.tensor(truth.sum(axis=0)).log1p()
+        self.rarity = log_counts.mean() - log_counts
+
+    def line(self) -> tuple[torch.Tensor, torch.Tensor]:
+        slope = self.log_slope.exp()
+        return slope, self.lift * self.rarity - slope * self.middle
 
     def forward(self, outputs: torch.Tensor) -> torch.Tensor:
-        return self.log_slope.exp() * (outputs - self.middle)
+        slope, shift = self.line()
+        return slope * outputs + shift
 
     def penalty(self) -> torch.Tensor:
-        return (self.log_slope - self._USUAL_LOG_SLOPE) ** 2 + (
-            self.middle - self._USUAL_MIDDLE
-        ) ** 2
+        return (torch.stack([self.log_slope, self.middle, self.lift]) - self._USUAL).square().sum()
 
 
 def _search(
@@ -116,11 +164,11 @@ def _search(
     targets = torch.tensor(labels.task.regression_targets(labels.truth))
     clip_weights = torch.tensor(labels.task.clip_weights(labels.truth))
     validating = labels.validating
-    moves, curve = torch.zeros(len(kernels), requires_grad=True), _Calibration()
+    moves, curve = torch.zeros(len(kernels), requires_grad=True), _Calibration(labels.truth)
     optimiser = torch.optim.Adam(
         [
             {"params": [moves], "lr": 0.2},
-            {"params": [curve.log_slope], "lr": 0.1},
+            {"params": [curve.log_slope, curve.lift], "lr": 0.1},
             {"params": [curve.middle], "lr": 0.02},
         ],
         betas=(0.6, 0.95),

@@ -22,7 +22,7 @@ HALLUCINATED = "hallucinated_"
 _STREAM_SIZE = 64
 _PROJECTION_CLIPS = 1000
 # Where the search for each block's weight starts.
-_FIRST_WEIGHTS = {PROBE_BLOCK: 0.1, "layers": 0.3, "sequence": 0.6, "texture": 0.4, "motion": 1.2}
+_FIRST_WEIGHTS = {PROBE_BLOCK: 0.1, "layers": 0.7, "sequence": 0.5, "texture": 0.4, "motion": 1.1}
 _FIRST_STREAM_WEIGHT = 0.02
 _FIRST_TEACHER_WEIGHT = {"idt": 1.0}
 _FIRST_OTHER_TEACHER_WEIGHT = 0.05
@@ -98,10 +98,8 @@ def fit_networks(material: Material, alpha: float) -> tuple[Fitted, Fitted | Non
         name = HALLUCINATED + title
         streams[name], blocks[name], likeness[name] = _fit_stream(material, title, blocks)
     labels = material.labels
-    labelled = {
-        name: block[: len(labels.truth)] for name, block in (blocks | material.vectors).items()
-    }
-    rgb = fit_classifier(labelled, first | dict.fromkeys(streams, _FIRST_STREAM_WEIGHT), labels)
+    blocks |= material.vectors
+    rgb = fit_classifier(blocks, first | dict.fromkeys(streams, _FIRST_STREAM_WEIGHT), labels)
     rgb_only = _fitted(material, streams, rgb, hallucination=likeness)
     if not material.teachers:
         return rgb_only, None
@@ -109,7 +107,7 @@ def fit_networks(material: Material, alpha: float) -> tuple[Fitted, Fitted | Non
         title: _FIRST_TEACHER_WEIGHT.get(spec.family, _FIRST_OTHER_TEACHER_WEIGHT)
         for title, spec in material.teachers.items()
     }
-    return rgb_only, _fitted(material, {}, fit_classifier(labelled, first | real, labels))
+    return rgb_only, _fitted(material, {}, fit_classifier(blocks, first | real, labels))
 
 
 def _blocks_of(inputs: Arrays) -> Blocks:

@@ -19,7 +19,7 @@ class Linear:
     weights: dict[str, np.ndarray]
     bias: np.ndarray
 
-    def scaled(self, slope: float, shift: float) -> "Linear":
+    def scaled(self, slope: float, shift: np.ndarray) -> "Linear":
         weights = {name: slope * weights for name, weights in self.weights.items()}
         return Linear(weights, slope * self.bias + shift)
 
@@ -42,6 +42,15 @@ class Standardised:
         return chosen @ chosen.T
 
 
+def joint_kernel(
+    blocks: dict[str, Standardised], block_weights: dict[str, float], rows: np.ndarray
+) -> torch.Tensor:
+    kernel = torch.zeros(len(rows), len(rows))
+    for name, block in blocks.items():
+        kernel.add_(block.kernel(rows), alpha=block_weights[name])
+    return kernel
+
+
 def held_out_predictions(
     kernel: torch.Tensor, targets: torch.Tensor, clip_weights: torch.Tensor, folds: np.ndarray
 ) -> torch.Tensor:
@@ -58,10 +67,12 @@ def fit_ridge(
     targets: np.ndarray,
     clip_weights: np.ndarray,
     folds: np.ndarray,
+    rows: np.ndarray | None = None,
 ) -> tuple[Linear, np.ndarray]:
-    """The regression on all clips as weights on the raw blocks, and its held-out predictions.
+    """The regression as weights on the raw blocks, and its held-out predictions.
 
-    Large sets are solved in random shards and averaged, which keeps time linear in their size.
+    The targets belong to these `rows` of the blocks, by default the first. Large sets are solved
+    in random shards and averaged, which keeps time linear in their size.
     """
     shards = -(-len(targets) // _CLIPS_PER_SHARD)
     held_out = np.zeros_like(targets)
@@ -69,16 +80,15 @@ def fit_ridge(
         name: torch.zeros(len(block.mean), targets.shape[1]) for name, block in blocks.items()
     }
     bias = torch.zeros(targets.shape[1])
-    for rows in np.array_split(np.random.default_rng(0).permutation(len(targets)), shards):
-        kernel = torch.zeros(len(rows), len(rows))
-        for name, block in blocks.items():
-            kernel.add_(block.kernel(rows), alpha=block_weights[name])
+    for shard in np.array_split(np.random.default_rng(0).permutation(len(targets)), shards):
+        clips = shard if rows is None else rows[shard]
+        kernel = joint_kernel(blocks, block_weights, clips)
         # Averaging removes variance, so each shard is shrunk only as much as the whole would be.
-        trust = torch.tensor(clip_weights[rows]) * shards
-        duals, held_out[rows] = _solve(kernel, torch.tensor(targets[rows]), trust, folds[rows])
+        trust = torch.tensor(clip_weights[shard]) * shards
+        duals, held_out[shard] = _solve(kernel, torch.tensor(targets[shard]), trust, folds[shard])
         bias += duals.sum(dim=0) / shards
         for name, block in blocks.items():
-            weights[name] += block[rows].T @ duals * (block_weights[name] * block.scale / shards)
+            weights[name] += block[clips].T @ duals * (block_weights[name] * block.scale / shards)
     for name, block in blocks.items():
         bias -= block.mean @ weights[name]
     return Linear({name: each.numpy() for name, each in weights.items()}, bias.numpy()), held_out
