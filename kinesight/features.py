@@ -11,7 +11,8 @@ import numpy as np
 
 from kinesight.chunks import chunks_touching
 from kinesight.clips import Clip, ticks_between
-from kinesight.descriptors.describe import PAPER_OPTIONS, DescriptorOptions, describe
+from kinesight.descriptor_options import DescriptorOptions
+from kinesight.descriptors.describe import describe
 from kinesight.errors import NotFoundError
 from kinesight.specs import Spec
 from kinesight.store import Arrays, Store
@@ -87,7 +88,8 @@ class Features:
         teachers = [THUMBNAILS, *needed, *self.preset.teachers]
         pieces: list[tuple[Spec, range]] = []
         for ticks in map(facts.ticks, clips):
-            pieces += [(self.preset.backbone, ticks), (self.preset.motion, ticks)]
+            by_clip = self.preset.backbone, self.preset.motion, *self.preset.fused
+            pieces += [(spec, ticks) for spec in by_clip]
             chunks = chunks_touching(ticks, facts.seconds)
             pieces += [(spec, chunk) for chunk in chunks for spec in teachers]
         return list(dict.fromkeys(pieces))
@@ -99,7 +101,12 @@ class Features:
         return [piece for piece in wanted if feature_key(video_id, *piece) not in stored]
 
     def encoding(self, clip: Clip) -> Arrays:
-        return self._read(clip.video_id, self.preset.backbone, self.ticks(clip))
+        """The backbone's outputs, and the `frames` of each further one as `fused_1` and so on."""
+        ticks = self.ticks(clip)
+        return self._read(clip.video_id, self.preset.backbone, ticks) | {
+            name: self._read(clip.video_id, spec, ticks)["frames"]
+            for name, spec in self.preset.fused_inputs.items()
+        }
 
     def motion(self, clip: Clip) -> Arrays:
         return self._read(clip.video_id, self.preset.motion, self.ticks(clip))
@@ -128,14 +135,15 @@ class Features:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def descriptor(
-        self, clip: Clip, spec: TeacherSpec, options: DescriptorOptions = PAPER_OPTIONS
+        self, clip: Clip, spec: TeacherSpec, options: DescriptorOptions | None = None
     ) -> np.ndarray:
         """One teacher's descriptor: all zeros, or no rows, when it saw nothing."""
+        options = options or self.preset.descriptors
         return describe(spec, self.observations(clip, spec), self.ticks(clip), options)[""]
 
-    def descriptors(self, clip: Clip, options: DescriptorOptions = PAPER_OPTIONS) -> Arrays:
+    def descriptors(self, clip: Clip, options: DescriptorOptions | None = None) -> Arrays:
         """Every teacher's descriptor under its title, with `<title>_count` and the like."""
-        ticks = self.ticks(clip)
+        ticks, options = self.ticks(clip), options or self.preset.descriptors
         return {
             title + suffix: array
             for title, spec in titles(self.preset.teachers).items()

@@ -32,8 +32,11 @@ class ModelCard(BaseModel):
     preset: Preset
     has_motion: bool = False
     has_exact: bool = False
+    # Set where exact mode takes the paper's sketched targets, not the default teacher vectors.
+    sketch_size: int | None = None
     # Multi-label only: the score from which each class counts as present.
     class_thresholds: tuple[float, ...] | None = None
+    exact_thresholds: tuple[float, ...] | None = None
 
     # Timelines: how much video one score covers, the quiet class, and the least score reported.
     window_seconds: float = 2.0

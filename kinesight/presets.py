@@ -1,22 +1,54 @@
 """What is extracted from each clip. How a model is fitted to it is the trainer's recipe."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
 
-from kinesight.backbones import XCLIP, XCLIP_GLANCE, BackboneSpec
+from pydantic import BaseModel, ConfigDict, Field
+
+from kinesight.backbones import XCLIP, XCLIP_GLANCE, BackboneSpec, FeatureFiles, FusedBackbone
+from kinesight.descriptor_options import DescriptorOptions
 from kinesight.errors import UsageError
 from kinesight.flow import MotionSpec
-from kinesight.teachers import ATTENTION, DETR, MOTION_SALIENCY, TRAJECTORIES, Teacher
+from kinesight.teachers import (
+    ATTENTION,
+    DETR,
+    MOTION_SALIENCY,
+    PERSON_ACTIONS,
+    TRAJECTORIES,
+    FlowFeatures,
+    MotionSaliency,
+    Teacher,
+    Trajectories,
+)
 
 
 class Preset(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    backbone: BackboneSpec = XCLIP
+    backbone: Annotated[BackboneSpec | FeatureFiles, Field(discriminator="name")] = XCLIP
+    fused: tuple[FusedBackbone, ...] = ()
     motion: MotionSpec = MotionSpec()
     teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
+    descriptors: DescriptorOptions = DescriptorOptions()
+
+    @property
+    def fused_inputs(self) -> dict[str, FusedBackbone]:
+        """Each further backbone by the name of its features, and of its graph in a model folder."""
+        return {f"fused_{number}": spec for number, spec in enumerate(self.fused, 1)}
 
 
-PRESETS = {"balanced": Preset(), "fast": Preset(backbone=XCLIP_GLANCE)}
+_PAPER_TEACHERS = (
+    DETR,
+    PERSON_ACTIONS,
+    ATTENTION,
+    MotionSaliency(people=DETR),
+    Trajectories(people=DETR),
+    FlowFeatures(people=DETR),
+)
+PRESETS = {
+    "balanced": Preset(),
+    "fast": Preset(backbone=XCLIP_GLANCE),
+    "paper": Preset(teachers=_PAPER_TEACHERS),
+}
 DEFAULT_PRESET = "balanced"
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kinesight.clips import Clip
-from kinesight.descriptors import fisher_vectors, project, sdf_vectors
-from kinesight.descriptors.blocks import normalised
+from kinesight.descriptors import bag_of_words, fisher_vectors, project, sdf_vectors, sigme
+from kinesight.descriptors.blocks import apply_sketch, normalised
 from kinesight.descriptors.describe import box_vectors
 from kinesight.features import Features, titles
 from kinesight.store import Arrays
@@ -19,11 +19,47 @@ TRAJECTORY_PARTS = {
 }
 
 
-def teacher_vectors(features: Features, clip: Clip, codebooks: Arrays) -> Arrays:
-    """Float32 vectors of unit length by the teachers' titles, or zeros where one saw nothing."""
+def teacher_vectors(
+    features: Features, clip: Clip, codebooks: Arrays, sketch_size: int | None = None
+) -> Arrays:
+    """Float32 vectors by stream, or zeros where a teacher saw nothing.
+
+    With a `sketch_size` they are the paper's targets. Otherwise each teacher has one of length 1.
+    """
+    if sketch_size:
+        return sketched(paper_descriptors(features, clip, codebooks), codebooks, sketch_size)
     return {
         title: _vector(features, clip, spec, within(codebooks, title)).astype(np.float32)
         for title, spec in titles(features.preset.teachers).items()
+    }
+
+
+def paper_descriptors(features: Features, clip: Clip, codebooks: Arrays) -> Arrays:
+    """ODF, SDF, OFF and pose by their teachers' titles, and `idt_fv1`, `idt_fv2` and `idt_bow`."""
+    descriptors = {}
+    for title, spec in titles(features.preset.teachers).items():
+        if spec.family != "idt":
+            descriptors[title] = features.descriptor(clip, spec).ravel()
+            continue
+        seen, book = features.observations(clip, spec), within(codebooks, title)
+        rows, weights = (
+            project(seen["descriptor"], book["mean"], book["components"]),
+            seen["weight"],
+        )
+        descriptors[f"{title}_fv1"], descriptors[f"{title}_fv2"] = fisher_vectors(
+            rows, book["priors"], book["means"], book["deviations"], weights
+        )
+        descriptors[f"{title}_bow"] = bag_of_words(rows, book["centres"], weights)
+    return descriptors
+
+
+def sketched(descriptors: Arrays, sketches: Arrays, size: int) -> Arrays:
+    """Each through SigmE and its own sketch, `<stream>/buckets` and `<stream>/signs`."""
+    return {
+        name: apply_sketch(
+            sigme(each), sketches[f"{name}/buckets"], sketches[f"{name}/signs"], size
+        )
+        for name, each in descriptors.items()
     }
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from kinesight.backbones import RESNET18, XCLIP, BackboneSpec
+from kinesight.backbones import DETR_WEIGHTS, RESNET18, XCLIP, BackboneSpec
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UsageError
 from kinesight.specs import Spec, Weights
@@ -57,9 +57,7 @@ class Detector(DetectorSpec):
     """An object detector from Hugging Face that was trained on COCO."""
 
     name: Literal["detector"] = "detector"
-    weights: Weights = Weights(
-        repository="facebook/detr-resnet-50", revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
-    )
+    weights: Weights = DETR_WEIGHTS
 
     @property
     def title(self) -> str:

@@ -5,17 +5,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kinesight.backbones import FeatureFiles
 from kinesight.catalogue import Catalogue
 from kinesight.clips import Clip, Example
-from kinesight.errors import DataError, NotFoundError, VideoError
+from kinesight.errors import DataError, KinesightError, NotFoundError, VideoError
+from kinesight.feature_files import check_files
 from kinesight.features import Features
 from kinesight.model_card import TaskName
+from kinesight.presets import Preset
 from kinesight.scenes import group_by_scene
 from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight_cli.data import load_data
 from kinesight_cli.extras import require_extras
 from kinesight_cli.output import note, progress_bar
+
+Failures = dict[Clip, KinesightError]
 
 _TASKS: dict[str, TaskName] = {"multi_label": "multi", "verb_noun": "verb_noun"}
 
@@ -34,23 +39,39 @@ class Dataset:
 def read_dataset(data: str, settings: Settings, **options: Any) -> Dataset:
     """A folder or label file, or failing that a data set's name. `options` are `load_data`'s."""
     if not os.path.lexists(data):
-        try:
-            examples = Catalogue(Store(settings.store_url)).examples(data)
-        except NotFoundError:
-            raise NotFoundError(
-                f"{data} is no folder or label file, nor a data set in the store."
-            ) from None
-        return Dataset(examples, background=options.get("background"))
+        if stored := stored_dataset(data, settings, options.get("background")):
+            return stored
+        raise NotFoundError(f"{data} is no folder or label file, nor a data set in the store.")
     checked = load_data(Path(data), settings=settings, **options)
     paths = {each.example.clip: each.path for each in checked.clips}
-    task = _TASKS.get(checked.task)
+    has_several = any(len(example.labels) > 1 for example in checked.examples)
+    task = "multi" if has_several else _TASKS.get(checked.task)
     return Dataset(checked.examples, paths, task, checked.background, checked.left_out)
 
 
+def stored_dataset(name: str, settings: Settings, background: str | None = None) -> Dataset | None:
+    try:
+        return Dataset(Catalogue(Store(settings.store_url)).examples(name), background=background)
+    except NotFoundError:
+        return None
+
+
+def extract_missing(dataset: Dataset, features: Features, settings: Settings) -> Failures:
+    """Computes what the store lacks."""
+    check_feature_files(dataset, features.preset)
+    return (_extract_files if dataset.paths else _extract_uploads)(dataset, features, settings)
+
+
+def check_feature_files(dataset: Dataset, preset: Preset) -> None:
+    if isinstance(preset.backbone, FeatureFiles):
+        check_files(
+            preset.backbone, {c.video_id: path for c, path in dataset.paths.items()}.values()
+        )
+
+
 def extracted(dataset: Dataset, features: Features, settings: Settings) -> Dataset:
-    """Computes what the store lacks. A clip that fails is named, left out and counted."""
-    extract = _extract_files if dataset.paths else _extract_uploads
-    failures = extract(dataset, features, settings)
+    """As `extract_missing`. A clip that fails is named, left out and counted."""
+    failures = extract_missing(dataset, features, settings)
     for message in dict.fromkeys(map(str, failures.values())):
         note(f"error: {message}")
     kept = [example for example in dataset.examples if example.clip not in failures]
@@ -68,9 +89,7 @@ def grouped(dataset: Dataset, features: Features) -> Dataset:
     return replace(dataset, examples=scenes.examples)
 
 
-def _extract_files(
-    dataset: Dataset, features: Features, settings: Settings
-) -> dict[Clip, Exception]:
+def _extract_files(dataset: Dataset, features: Features, settings: Settings) -> Failures:
     require_extras("worker")
     from kinesight_worker.pool import extract_files
 
@@ -80,9 +99,7 @@ def _extract_files(
     return {failure.clip: failure.error for failure in failures}
 
 
-def _extract_uploads(
-    dataset: Dataset, features: Features, settings: Settings
-) -> dict[Clip, Exception]:
+def _extract_uploads(dataset: Dataset, features: Features, settings: Settings) -> Failures:
     """The service's workers have usually done this, unless they run another preset."""
     missing = [example for example in dataset.examples if not features.has(example.clip)]
     if not missing:
@@ -91,7 +108,7 @@ def _extract_uploads(
     from kinesight_worker.pipeline import Pipeline
 
     pipeline = Pipeline(features.store, features.preset, settings)
-    failures: dict[Clip, Exception] = {}
+    failures: Failures = {}
     with progress_bar("Extracting", len(missing)) as advance:
         for example in missing:
             try:

@@ -6,6 +6,7 @@ from kinesight_cli.output import show
 
 _ROWS = {
     "mean_average_precision": "mAP",
+    "video_mean_average_precision": "mAP of whole videos",
     "accuracy": "accuracy",
     "macro_recall": "mean class recall",
     "macro_f1": "mean class F1",
@@ -26,6 +27,17 @@ def show_figures(title: str, by_model: dict[str, dict[str, Any]]) -> None:
             show(f"    {'95% interval':26}{spans}")
 
 
+def show_summary(metrics: dict[str, Any]) -> None:
+    means, spreads = metrics["test"], metrics["standard_deviation"]
+    title = f"Mean of {len(metrics['runs'])} runs, in %"
+    show(title.ljust(30) + "".join(f"{model:>14}" for model in means))
+    for key, name in _ROWS.items():
+        if key in means["rgb_only"]:
+            cells = (f"{100 * means[m][key]:.1f} +- {100 * spreads[m][key]:.1f}" for m in means)
+            show(f"  {name:28}" + "".join(f"{cell:>14}" for cell in cells))
+    show("After +- is the standard deviation over the runs.")
+
+
 def show_training(metrics: dict[str, Any]) -> None:
     show_figures("Test clips", metrics["test"])
     if metrics["leak_free_test"]:
@@ -36,5 +48,6 @@ def show_training(metrics: dict[str, Any]) -> None:
     if alarms := metrics["false_alarms"]:
         show(
             f"Timelines report scores from {alarms['value']:.2f}. The {60 * alarms['hours']:.1f} "
-            f"minutes of validation clips bound false alarms at {alarms['per_hour_high']:.0f} an hour."
+            "minutes of validation clips bound false alarms at "
+            f"{alarms['per_hour_high']:.0f} an hour."
         )

@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinesight.clips import Example, ticks_between
+from kinesight.clips import Example
 from kinesight.errors import DataError, VideoError
 from kinesight.features import Features
 from kinesight.predictor import Predictor
 from kinesight.store import Store
-from kinesight.video import open_video
-from kinesight_cli.dataset import Dataset, extracted
+from kinesight_cli.dataset import Dataset, check_feature_files, extracted
 from kinesight_cli.output import note, progress_bar
-from kinesight_trainer.evaluation import stored_scores
-from kinesight_trainer.metrics import Figures, figures
+from kinesight_trainer.evaluation import Scored, stored_scores
+from kinesight_trainer.metrics import Figures
 from kinesight_trainer.tasks import Task
 
 
@@ -29,6 +28,7 @@ def score_dataset(
     threads = settings.threads
     predictor = Predictor(predictor.folder, settings.model_copy(update={"threads": 1}))
     if dataset.paths and not exact:
+        check_feature_files(dataset, card.preset)
         dataset, decoded = _decoded_scores(predictor, dataset, threads)
         scores = {"rgb_only": decoded}
     else:
@@ -40,11 +40,9 @@ def score_dataset(
             )
             for mode in (("rgb_only", "exact") if exact else ("rgb_only",))
         }
-    task = Task(card.task, card.classes)
-    truth = task.truth(dataset.examples)
-    thresholds = np.array(card.class_thresholds) if card.class_thresholds else None
-    by_mode = {mode: figures(task, each, truth, thresholds) for mode, each in scores.items()}
-    return by_mode, dataset.left_out
+    thresholds = {"rgb_only": card.class_thresholds, "exact": card.exact_thresholds}
+    by_mode = Scored(dataset.examples, scores).figures(Task(card.task, card.classes), thresholds)
+    return by_mode or {}, dataset.left_out
 
 
 def _decoded_scores(
@@ -55,9 +53,7 @@ def _decoded_scores(
     def score(example: Example) -> np.ndarray | None:
         clip = example.clip
         try:
-            with open_video(dataset.paths[clip], settings=predictor.settings) as video:
-                ticks = ticks_between(clip.start, clip.end, video.seconds)
-                return predictor.scores(predictor.sampler(ticks).read(video))
+            return predictor.video_scores(dataset.paths[clip], start=clip.start, end=clip.end)
         except VideoError as error:
             note(f"error: {error}")
             return None

@@ -1,11 +1,13 @@
 """The steps of `kinesight train`: extract, fit, report, and put the model in its place."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kinesight import model_card
+from kinesight.backbones import FeatureFiles
 from kinesight.errors import UsageError
 from kinesight.features import Features
 from kinesight.labels import write_labels
@@ -14,7 +16,7 @@ from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight_cli.costs import seconds_per_clip
 from kinesight_cli.dataset import Dataset, extracted, grouped
-from kinesight_cli.files import make_folder
+from kinesight_cli.files import filling
 from kinesight_cli.output import note
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.report import write_report
@@ -27,47 +29,64 @@ GROUPS_FILE = "groups.csv"
 
 
 def train_model(
-    dataset: Dataset, recipe: Recipe, out: Path | None, settings: Settings
+    dataset: Dataset,
+    recipe: Recipe,
+    out: Path | None,
+    settings: Settings,
+    *,
+    publishes: bool = True,
 ) -> tuple[Outcome, int]:
     """Also gives the number of clips left out. A data set of the store gets its model published."""
-    inferred = {"task": recipe.task or dataset.task, "background": dataset.background}
-    recipe = recipe.model_copy(update=inferred)
-    Task.of(dataset.examples, recipe.task)  # Refuses hopeless labels before anything is extracted.
     features = Features(Store(settings.store_url), recipe.preset)
     with _model_folder(out) as folder:
+        recipe, graphs = prepared(dataset, recipe, settings)
         given = extracted(dataset, features, settings)
         dataset = grouped(given, features)
-        backbone_file = Backbone(recipe.preset.backbone, settings).export()
+        backbone_file = graphs.pop(model_card.BACKBONE_FILE, None)
+        for name, graph in graphs.items():
+            shutil.copyfile(graph, folder / name)
         outcome = train(dataset.examples, features, recipe, backbone_file, folder, settings, note)
         costs = seconds_per_clip(folder, dataset, features, settings)
         write_report(folder / REPORT_FILE, outcome, features, costs)
-        if not dataset.paths:
+        if publishes and not dataset.paths:
             _publish(features.store, folder)
     if out and dataset.paths and dataset.examples != given.examples:
         _write_groups(dataset, out)
     return outcome, dataset.left_out
 
 
+def prepared(
+    dataset: Dataset, recipe: Recipe, settings: Settings
+) -> tuple[Recipe, dict[str, Path]]:
+    """The recipe for these labels, and its backbones' graphs by their names in a model folder.
+
+    Hopeless labels and backbones are refused here, before anything is extracted.
+    """
+    inferred = {"task": recipe.task or dataset.task, "background": dataset.background}
+    recipe = recipe.model_copy(update=inferred)
+    Task.of(dataset.examples, recipe.task)
+    preset = recipe.preset
+    specs = {f"{name}.onnx": spec for name, spec in preset.fused_inputs.items()}
+    own = (
+        {}
+        if isinstance(preset.backbone, FeatureFiles)
+        else {model_card.BACKBONE_FILE: preset.backbone}
+    )
+    return recipe, {name: Backbone(spec, settings).export() for name, spec in (own | specs).items()}
+
+
 @contextmanager
 def _model_folder(out: Path | None) -> Iterator[Path]:
-    """An empty folder whose files go to `out` on success, so a failed run harms no older model."""
-    if out:
-        make_folder(out)
-        if not (out / model_card.BACKBONE_FILE).exists():
-            for name in (model_card.CARD_FILE, METRICS_FILE, REPORT_FILE):
-                if (out / name).exists():
-                    raise UsageError(f"{out / name} is not Kinesight's: choose another --out.")
-    try:
-        staging = tempfile.TemporaryDirectory(prefix=".training-", dir=out)
-    except OSError as error:
-        raise UsageError(f"Nothing can be written to {out}: {error.strerror}.") from None
-    with staging as name:
-        yield Path(name)
-        if out:
-            # With no card the folder is no model, so nobody loads a mixture of two.
-            (out / model_card.CARD_FILE).unlink(missing_ok=True)
-            for file in sorted(Path(name).iterdir(), key=lambda f: f.name == model_card.CARD_FILE):
-                file.replace(out / file.name)
+    if not out:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+        return
+    if not (out / model_card.HEAD_FILE).exists():
+        for name in (model_card.CARD_FILE, METRICS_FILE, REPORT_FILE):
+            if (out / name).exists():
+                raise UsageError(f"{out / name} is not Kinesight's: choose another --out.")
+    with filling(out, last=model_card.CARD_FILE) as folder:
+        yield folder
 
 
 def _write_groups(dataset: Dataset, out: Path) -> None:

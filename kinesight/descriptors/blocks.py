@@ -3,6 +3,7 @@
 import numpy as np
 
 EPSILON = 1e-12
+SIGME_ETA = 50.0
 
 
 def normalised(vectors: np.ndarray, order: int = 2) -> np.ndarray:
@@ -10,7 +11,7 @@ def normalised(vectors: np.ndarray, order: int = 2) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, ord=order, axis=-1, keepdims=True) + EPSILON)
 
 
-def sigme(vectors: np.ndarray, eta: float = 50.0) -> np.ndarray:
+def sigme(vectors: np.ndarray, eta: float = SIGME_ETA) -> np.ndarray:
     """SigmE along the last axis: `2 / (1 + exp(-eta v / |v|)) - 1`.
 
     >>> sigme(np.array([3.0, -4.0]), eta=1).round(2)
@@ -33,7 +34,13 @@ def count_sketch(vectors: np.ndarray, sketch_size: int = 512, seed: int = 0) -> 
     (3, 512)
     """
     vectors = np.asarray(vectors)
-    buckets, signs = draw_sketch(vectors.shape[-1], sketch_size, seed)
+    return apply_sketch(vectors, *draw_sketch(vectors.shape[-1], sketch_size, seed), sketch_size)
+
+
+def apply_sketch(
+    vectors: np.ndarray, buckets: np.ndarray, signs: np.ndarray, sketch_size: int
+) -> np.ndarray:
+    """The count sketch that `draw_sketch` drew."""
     rows = vectors.reshape(-1, vectors.shape[-1])
     sketched = [np.bincount(buckets, signs * row, sketch_size) for row in rows]
     return np.array(sketched, np.float32).reshape(*vectors.shape[:-1], sketch_size)

@@ -1,29 +1,16 @@
 """From what a teacher saw in a clip to the clip's descriptor."""
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.descriptors.moments import MOMENTS, Moment, multi_moment
+from kinesight.descriptor_options import DescriptorOptions
+from kinesight.descriptors.moments import multi_moment
 from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
 from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
 from kinesight.teachers import TeacherSpec
 
 Arrays = dict[str, np.ndarray]
-
-
-class DescriptorOptions(BaseModel):
-    """Choices that are applied on reading, so changing one extracts nothing."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    rbf: bool = True
-    singular_vectors: int = Field(default=3, ge=1, le=5)
-    moments: tuple[Moment, ...] = Field(default=MOMENTS, min_length=1)
-
-
-PAPER_OPTIONS = DescriptorOptions()
 
 
 def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorOptions) -> Arrays:
@@ -41,15 +28,20 @@ def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorO
         return count | {"": total / max(1, len(seen["tick"]))}
     if spec.family == "pose":
         return count | {"": pose_heatmaps(seen["keypoints"], _times(seen, ticks))}
-    if spec.family == "odf":
-        vectors = box_vectors(seen, ticks, rbf=options.rbf)
-        weights = box_weights(seen["tick"], len(seen["frames"]))
-    else:
-        vectors, weights = sdf_vectors(seen["map"]), None
+    vectors, weights = weighted_vectors(spec, seen, ticks, rbf=options.rbf)
     moments = multi_moment(
         vectors, weights, singular_vectors=options.singular_vectors, moments=options.moments
     )
     return count | {"": moments}
+
+
+def weighted_vectors(
+    spec: TeacherSpec, seen: Arrays, ticks: range, *, rbf: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The set that an ODF or SDF descriptor takes the moments of."""
+    if spec.family == "odf":
+        return box_vectors(seen, ticks, rbf=rbf), box_weights(seen["tick"], len(seen["frames"]))
+    return sdf_vectors(seen["map"]), None
 
 
 def box_vectors(seen: Arrays, ticks: range, *, rbf: bool = True) -> np.ndarray:

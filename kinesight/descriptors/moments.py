@@ -1,14 +1,11 @@
 """The multi-moment descriptor of a set of vectors."""
 
 from collections.abc import Collection
-from typing import Literal, get_args
 
 import numpy as np
 
+from kinesight.descriptor_options import MOMENTS, Moment
 from kinesight.descriptors.blocks import normalised
-
-Moment = Literal["mean", "subspace", "skewness", "kurtosis", "spectrum"]
-MOMENTS: tuple[Moment, ...] = get_args(Moment)
 
 # A spread this small, relative to the values, is rounding error in float32 input.
 _NO_SPREAD = 1e-6
@@ -32,7 +29,12 @@ def multi_moment(
     """
     if not moments or set(moments) - set(MOMENTS):
         raise ValueError(f"moments must be some of {', '.join(MOMENTS)}, not {moments!r}")
-    parts = moment_parts(vectors, weights, singular_vectors=singular_vectors)
+    return joined_moments(
+        moment_parts(vectors, weights, singular_vectors=singular_vectors), moments
+    )
+
+
+def joined_moments(parts: dict[Moment, np.ndarray], moments: Collection[Moment]) -> np.ndarray:
     return np.concatenate([parts[name].ravel() for name in MOMENTS if name in moments])
 
 

@@ -49,7 +49,7 @@ def sample_trajectories(
 
 def fit_projection(rows: np.ndarray, size: int) -> Arrays:
     """`mean` (d,), `components` (size, d) and their `variances`, for rows (N, d)."""
-    pca = PCA(size, random_state=0).fit(_at_least(rows, 2 * size))
+    pca = PCA(size, random_state=0).fit(at_least(rows, 2 * size))
     fitted = {
         "mean": pca.mean_,
         "components": pca.components_,
@@ -60,7 +60,7 @@ def fit_projection(rows: np.ndarray, size: int) -> Arrays:
 
 def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Arrays:
     """`priors` (size,), and `means` and `deviations` (size, d) of a diagonal Gaussian mixture."""
-    rows = _at_least(rows, 2 * size)
+    rows = at_least(rows, 2 * size)
     mixture = GaussianMixture(
         size,
         covariance_type="diag",
@@ -81,7 +81,7 @@ def fit_mixture(rows: np.ndarray, size: int, seed: int) -> Arrays:
     return {name: array.astype(np.float32) for name, array in fitted.items()}
 
 
-def _at_least(rows: np.ndarray, count: int) -> np.ndarray:
+def at_least(rows: np.ndarray, count: int) -> np.ndarray:
     """Few clips, or still ones, give too few rows to fit to, so faint noise makes up the rest."""
     middle = rows.sum(axis=0, dtype=np.float32) / max(1, len(rows))
     shape = max(0, count - len(rows)), rows.shape[1]

@@ -1,6 +1,8 @@
-"""Scores an exported model on stored clips."""
+"""Scores of clips, from an exported model and the store, and the figures that they give."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,6 +10,44 @@ from kinesight.clips import Example
 from kinesight.features import Features
 from kinesight.predictor import Predictor
 from kinesight_trainer.material import for_each
+from kinesight_trainer.metrics import Figures, figures, headline
+from kinesight_trainer.tasks import Task
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Clips, and each model's probabilities (clips, classes) for them by the model's name."""
+
+    examples: list[Example]
+    scores: dict[str, np.ndarray]
+
+    def rows(self, rows: list[int]) -> "Scored":
+        scores = {name: each[rows] for name, each in self.scores.items()}
+        return Scored([self.examples[row] for row in rows], scores)
+
+    def figures(
+        self, task: Task, thresholds: Mapping[str, Sequence[float] | None]
+    ) -> dict[str, Figures] | None:
+        """By model, or None if there are no clips."""
+        if not self.examples:
+            return None
+        truth = task.truth(self.examples)
+        by_model = {}
+        for name, scores in self.scores.items():
+            least = thresholds.get(name)
+            by_model[name] = figures(task, scores, truth, np.array(least) if least else None)
+            by_model[name] |= self._whole_videos(task, scores, truth)
+        return by_model
+
+    def _whole_videos(self, task: Task, scores: np.ndarray, truth: np.ndarray) -> Figures:
+        """Charades' figure, where videos have several clips: each class takes its best clip."""
+        rows_of = defaultdict(list)
+        for row, example in enumerate(self.examples):
+            rows_of[example.clip.video_id].append(row)
+        if task.name != "multi" or len(rows_of) == len(truth):
+            return {}
+        pooled = (np.array([a[rows].max(0) for rows in rows_of.values()]) for a in (scores, truth))
+        return {"video_mean_average_precision": headline(task, *pooled)}
 
 
 def stored_scores(

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kinesight.clips import Clip, Example
+from kinesight.errors import DataError
 from kinesight.splits import grouped_folds
 from kinesight.store import Arrays
 from kinesight_trainer.ridge import NEVER_HELD_OUT
@@ -36,5 +37,18 @@ def for_each(
 def validation_folds(examples: Sequence[Example], seed: int) -> np.ndarray:
     """The user's validation clips are the one fold. With none, every group takes its turn."""
     if any(example.split == "val" for example in examples):
-        return np.array([0 if e.split == "val" else NEVER_HELD_OUT for e in examples])
+        return marked_fold(examples)
     return np.array(grouped_folds(examples, _FOLDS, seed=seed))
+
+
+def cross_validation(examples: Sequence[Example], count: int, seed: int) -> list[np.ndarray]:
+    """For each fold, which clips it holds out. No group lies in two folds."""
+    folds = np.array(grouped_folds(examples, count, seed=seed))
+    filled = len({fold for fold, example in zip(folds, examples, strict=True) if example.labels})
+    if filled < count:
+        raise DataError(f"The labelled clips' groups fill only {filled} folds, not {count}.")
+    return [folds == fold for fold in range(count)]
+
+
+def marked_fold(examples: Sequence[Example]) -> np.ndarray:
+    return np.array([0 if e.split == "val" else NEVER_HELD_OUT for e in examples])

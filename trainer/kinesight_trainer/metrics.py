@@ -32,10 +32,7 @@ def figures(
         "macro_f1": _mean([each["f1"] for each in present]),
     }
     if task.name == "multi":
-        columns = np.flatnonzero(truth.any(axis=0))
-        result["mean_average_precision"] = _mean(
-            [average_precision_score(truth[:, column], scores[:, column]) for column in columns]
-        )
+        result["mean_average_precision"] = headline(task, scores, truth)
     else:
         result["top5_accuracy"] = _top(scores, truth, 5)
         result["calibration_error"] = _calibration_error(scores.max(axis=1), right)
@@ -43,6 +40,16 @@ def figures(
         result[f"{part}_accuracy"] = _top(scores @ has, truth @ has > 0, 1)
         result[f"{part}_top5_accuracy"] = _top(scores @ has, truth @ has > 0, 5)
     return result | {"per_class": per_class}
+
+
+def headline(task: Task, scores: np.ndarray, truth: np.ndarray) -> float:
+    """The papers' one figure: mAP if multi-label, or else accuracy averaged over classes."""
+    columns = np.flatnonzero(truth.any(axis=0))
+    if task.name == "multi":
+        by_class = [average_precision_score(truth[:, at], scores[:, at]) for at in columns]
+    else:
+        by_class = [(scores[truth[:, at]].argmax(axis=1) == at).mean() for at in columns]
+    return _mean(by_class) or 0.0
 
 
 def decisions(task: Task, scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:

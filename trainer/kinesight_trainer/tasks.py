@@ -24,7 +24,11 @@ class Task:
         if len(classes) < 2:
             found = f'only "{classes[0]}"' if classes else "no labels"
             raise DataError(f"Training needs two classes or more, and these clips have {found}.")
-        if any(len(example.labels) > 1 for example in examples):
+        if several := next((example for example in examples if len(example.labels) > 1), None):
+            if name not in (None, "multi"):
+                raise DataError(
+                    f'{several.name} has several labels, so the task cannot be "{name}".'
+                )
             return cls("multi", classes)
         if name == "verb_noun" and (odd := [c for c in classes if " " not in c]):
             raise DataError(f'The label "{odd[0]}" is not a verb and a noun with a space between.')
@@ -71,3 +75,6 @@ class Task:
 
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         return logits.sigmoid() if self.name == "multi" else logits.softmax(dim=1)
+
+    def logits(self, probabilities: torch.Tensor) -> torch.Tensor:
+        return probabilities.logit(1e-7) if self.name == "multi" else (probabilities + 1e-30).log()

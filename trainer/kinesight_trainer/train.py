@@ -1,49 +1,35 @@
 """From stored features to a model folder."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import torch
 
 from kinesight import model_card
-from kinesight.clips import TICKS_PER_SECOND, Clip, Example
+from kinesight.clips import Example
 from kinesight.errors import DataError
 from kinesight.features import Features, titles
 from kinesight.predictor import Predictor
-from kinesight.runtime import Graph
 from kinesight.settings import Settings
 from kinesight.splits import assign_splits, grouped_folds, leak_free_test
-from kinesight.store import Arrays
-from kinesight.teacher_vectors import teacher_vectors
-from kinesight.timeline.scoring import threshold_for
+from kinesight_trainer.card import timeline_settings, write_versioned_card
 from kinesight_trainer.classifier import Labels
-from kinesight_trainer.codebooks import fit_codebooks
-from kinesight_trainer.evaluation import stored_scores
-from kinesight_trainer.export import export_head, export_pathway
-from kinesight_trainer.material import stacked, validation_folds
-from kinesight_trainer.metrics import best_thresholds, figures
-from kinesight_trainer.network import Fitted, Material, fit_networks, fit_probe
-from kinesight_trainer.pathway_training import fit_pathway
-from kinesight_trainer.recipe import Recipe
+from kinesight_trainer.evaluation import Scored, stored_scores
+from kinesight_trainer.export import export_head
+from kinesight_trainer.fitting import fit_models
+from kinesight_trainer.gathering import read_inputs, read_targets, save_arrays, write_pathway
+from kinesight_trainer.material import marked_fold, validation_folds
+from kinesight_trainer.metrics import best_thresholds
+from kinesight_trainer.network import Fitted, Material
+from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
 from kinesight_trainer.tasks import Task
 
 METRICS_FILE = "metrics.json"
-_WINDOW_SECONDS = (1.0, 4.0)
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Clips, and each model's probabilities (clips, classes) for them by the model's name."""
-
-    examples: list[Example]
-    scores: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -59,66 +45,61 @@ def train(
     examples: Sequence[Example],
     features: Features,
     recipe: Recipe,
-    backbone_file: Path,
+    backbone_file: Path | None,
     folder: Path,
     settings: Settings,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Outcome:
-    """Writes the model and its metrics into an empty folder. Test clips are only ever scored."""
-    labelled, unlabelled, test = _divide(examples, recipe.seed)
+    """Writes the model and its metrics into `folder`. Test clips are only ever scored.
+
+    The folder holds nothing yet but the graphs of any further backbones.
+    """
+    # The paper's network is too slow to fit to each fold in turn, so it gets one validation set.
+    validates_once = isinstance(recipe.network, PaperNetwork)
+    labelled, unlabelled, test = _divide(examples, recipe.seed, marks_validation=validates_once)
     task = Task.of(labelled, recipe.task)
     if recipe.background is not None and recipe.background not in task.classes:
         raise DataError(f'No training clip has the background label "{recipe.background}".')
-    labels = Labels(task, task.truth(labelled), validation_folds(labelled, recipe.seed))
-    shutil.copyfile(backbone_file, folder / model_card.BACKBONE_FILE)
+    folds = marked_fold(labelled) if validates_once else validation_folds(labelled, recipe.seed)
+    labels, fitted = Labels(task, task.truth(labelled), folds), labelled + unlabelled
 
-    material, curves = _gather(
-        labelled + unlabelled, labels, features, recipe, folder, settings, on_stage
-    )
+    material, curves = _gather(fitted, labels, features, recipe, folder, settings, on_stage)
     on_stage("Fitting the streams and classifiers")
-    probe = fit_probe(material)
-    rgb_only, exact = fit_networks(material, recipe.alpha)
-    falls_back = _is_worse(rgb_only, probe, labels)
-    models = {"probe": probe, "rgb_only": probe if falls_back else rgb_only}
-    export_head(models["rgb_only"].head, material.inputs, folder / model_card.HEAD_FILE)
-    safetensors.numpy.save_file({}, folder / model_card.CONSTANTS_FILE)
-    if exact:
-        models["exact"] = exact
-        export_head(exact.head, material.inputs | material.vectors, folder / model_card.EXACT_FILE)
+    models = fit_models(material, recipe)
+    _write_graphs(folder, backbone_file, models.by_name, material)
 
-    validating = labels.validating
-    validation = Scored(
-        [example for example, counts in zip(labelled, validating, strict=True) if counts],
-        {
-            name: task.probabilities(torch.tensor(model.held_out[validating])).numpy()
-            for name, model in models.items()
-        },
-    )
+    validation = _validation_scores(labelled, labels, models.by_name)
     thresholds = {
-        name: best_thresholds(scores, labels.truth[validating]) if task.name == "multi" else None
+        name: best_thresholds(scores, task.truth(validation.examples)).tolist()
         for name, scores in validation.scores.items()
+        if task.name == "multi"
     }
-    card, alarms = _card(task, recipe, features, labelled, validation, thresholds["rgb_only"])
-    card = card.model_copy(update={"has_motion": not falls_back, "has_exact": exact is not None})
-    card = card.model_copy(update={"version": _digest(folder, card)})
-    model_card.write_card(folder, card)
+    timeline, alarms = timeline_settings(task, recipe, features, labelled, validation)
+    card = write_versioned_card(
+        folder,
+        task=task.name,
+        classes=task.classes,
+        preset=recipe.preset,
+        has_motion="motion" in material.inputs and not models.fell_back_to_probe,
+        has_exact="exact" in models.by_name,
+        sketch_size=recipe.sketch_size,
+        class_thresholds=thresholds.get("rgb_only"),
+        exact_thresholds=thresholds.get("exact"),
+        **timeline,
+    )
 
     on_stage("Scoring the test clips")
-    tested = Scored(test, _test_scores(test, probe, features, folder, settings))
+    tested = Scored(test, _test_scores(test, models.by_name["probe"], features, folder, settings))
     metrics = {
         "model": card.version,
         "task": task.name,
         "clips": {"labelled": len(labelled), "unlabelled": len(unlabelled), "test": len(test)},
-        "test": _figures(task, tested, thresholds),
-        "validation": _figures(task, validation, thresholds),
-        "leak_free_test": _figures(task, _leak_free(tested, labelled + unlabelled), thresholds),
-        "fell_back_to_probe": falls_back,
+        "test": tested.figures(task, thresholds),
+        "validation": validation.figures(task, thresholds),
+        "leak_free_test": _leak_free(tested, fitted).figures(task, thresholds),
+        "fell_back_to_probe": models.fell_back_to_probe,
         "false_alarms": alarms,
-        "details": {
-            "pathway": curves,
-            "rgb_only": rgb_only.details,
-            "exact": exact and exact.details,
-        },
+        "details": {"pathway": curves} | models.details,
         "recipe": recipe.model_dump(mode="json"),
     }
     (folder / METRICS_FILE).write_text(json.dumps(metrics, indent=2))
@@ -126,7 +107,7 @@ def train(
 
 
 def _divide(
-    examples: Sequence[Example], seed: int
+    examples: Sequence[Example], seed: int, *, marks_validation: bool = False
 ) -> tuple[list[Example], list[Example], list[Example]]:
     """Labelled, unlabelled and test clips, in an order that owes nothing to the label file's."""
     labelled, unlabelled, test = [], [], []
@@ -134,7 +115,7 @@ def _divide(
         if example.split == "test":
             test += [example] if example.labels else []
         elif example.labels:
-            labelled.append(given)
+            labelled.append(example if marks_validation else given)
         else:
             unlabelled.append(replace(example, split="train"))
     for side in (labelled, unlabelled):
@@ -151,77 +132,38 @@ def _gather(
     settings: Settings,
     on_stage: Callable[[str], None],
 ) -> tuple[Material, dict[str, list[float]]]:
-    """Fits and saves the pathway and the codebooks, and applies them to every clip."""
     clips = [example.clip for example in examples]
-    on_stage("Training the motion pathway")
-    truth = labels.task.truth(examples) & np.array([[e.split != "val"] for e in examples])
-    pathway, curves = fit_pathway(features, clips, truth, labels.task, recipe.alpha, recipe.seed)
-    export_pathway(pathway, folder / model_card.MOTION_FILE)
-    motion = Graph(folder / model_card.MOTION_FILE)
-
-    def read_inputs(clip: Clip) -> Arrays:
-        pooled = motion(steps=features.motion(clip)["steps"])
-        return features.encoding(clip) | {name: batch[0] for name, batch in pooled.items()}
-
-    inputs = stacked(read_inputs, clips, settings.threads)
+    pathway, curves = None, dict[str, list[float]]()
+    if not isinstance(recipe.network, PyramidNetwork):
+        on_stage("Training the motion pathway")
+        pathway, curves = write_pathway(examples, labels.task, features, recipe, folder)
+    inputs = read_inputs(clips, features, pathway, settings.threads)
     on_stage("Encoding what the teachers saw")
-    codebooks = fit_codebooks(features, clips, recipe.seed)
-    safetensors.numpy.save_file(codebooks, folder / model_card.CODEBOOKS_FILE)
-    vectors = stacked(lambda c: teacher_vectors(features, c, codebooks), clips, settings.threads)
+    vectors = read_targets(clips, features, recipe, folder, settings.threads)
     folds = np.array(grouped_folds(examples, 10, seed=recipe.seed))
     return Material(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves
 
 
-def _is_worse(model: Fitted, probe: Fitted, labels: Labels) -> bool:
-    validating = labels.validating
-    loss, probe_loss = (
-        labels.mean_loss(torch.tensor(m.held_out), validating) for m in (model, probe)
-    )
-    return bool(loss > probe_loss)
+def _write_graphs(
+    folder: Path, backbone_file: Path | None, models: dict[str, Fitted], material: Material
+) -> None:
+    if backbone_file:
+        shutil.copyfile(backbone_file, folder / model_card.BACKBONE_FILE)
+    export_head(models["rgb_only"].head, material.inputs, folder / model_card.HEAD_FILE)
+    save_arrays({}, folder / model_card.CONSTANTS_FILE)
+    if "exact" in models:
+        inputs = material.inputs | material.vectors
+        export_head(models["exact"].head, inputs, folder / model_card.EXACT_FILE)
 
 
-def _card(
-    task: Task,
-    recipe: Recipe,
-    features: Features,
-    labelled: list[Example],
-    validation: Scored,
-    class_thresholds: np.ndarray | None,
-) -> tuple[model_card.ModelCard, dict[str, Any] | None]:
-    """The card, and how its timeline threshold did on validation clips if a rate was asked for."""
-    seconds = {e.clip: len(features.ticks(e.clip)) / TICKS_PER_SECOND for e in labelled}
-    window_seconds = float(np.clip(np.median([*seconds.values()]), *_WINDOW_SECONDS))
-    threshold = None
-    if recipe.false_alarms_per_hour is not None:
-        if not validation.examples:
-            raise DataError("A false-alarm rate needs validation clips, and none can be held out.")
-        threshold = threshold_for(
-            recipe.false_alarms_per_hour,
-            validation.scores["rgb_only"],
-            task.truth(validation.examples),
-            np.array([seconds[example.clip] for example in validation.examples]),
-            window_seconds=window_seconds,
-            background=task.classes.index(recipe.background) if recipe.background else None,
-            multi_label=task.name == "multi",
-        )
-    card = model_card.ModelCard(
-        version="",
-        task=task.name,
-        classes=task.classes,
-        preset=recipe.preset,
-        class_thresholds=None if class_thresholds is None else tuple(class_thresholds),
-        window_seconds=window_seconds,
-        background=recipe.background,
-        threshold=threshold.value if threshold else 0.0,
-    )
-    return card, asdict(threshold) if threshold else None
-
-
-def _digest(folder: Path, card: model_card.ModelCard) -> str:
-    digest = hashlib.sha256(card.model_dump_json().encode())
-    for path in sorted(folder.glob("*.onnx")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
+def _validation_scores(
+    labelled: list[Example], labels: Labels, models: dict[str, Fitted]
+) -> Scored:
+    scores = {
+        name: labels.task.probabilities(torch.tensor(model.held_out)).numpy()
+        for name, model in models.items()
+    }
+    return Scored(labelled, scores).rows(np.flatnonzero(labels.validating).tolist())
 
 
 def _test_scores(
@@ -241,16 +183,4 @@ def _leak_free(tested: Scored, fitted: list[Example]) -> Scored:
     """The test clips that share no group with a fitted clip, or none if that is all of them."""
     clean = set(leak_free_test([*fitted, *tested.examples]))
     rows = [row for row, example in enumerate(tested.examples) if example in clean]
-    rows = rows if len(rows) < len(tested.examples) else []
-    return Scored(
-        [tested.examples[r] for r in rows], {n: s[rows] for n, s in tested.scores.items()}
-    )
-
-
-def _figures(
-    task: Task, scored: Scored, thresholds: dict[str, np.ndarray | None]
-) -> dict[str, Any] | None:
-    if not scored.examples:
-        return None
-    truth = task.truth(scored.examples)
-    return {name: figures(task, s, truth, thresholds[name]) for name, s in scored.scores.items()}
+    return tested.rows(rows if len(rows) < len(tested.examples) else [])

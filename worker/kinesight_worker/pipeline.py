@@ -3,16 +3,18 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 
+from kinesight.backbones import FeatureFiles
 from kinesight.chunks import working_size
 from kinesight.clips import Clip
+from kinesight.feature_files import read_features
 from kinesight.features import Facts, Features, feature_key
+from kinesight.fused_sampling import FusedSampler
 from kinesight.presets import Preset
-from kinesight.sampling import ClipSampler
 from kinesight.settings import Settings
 from kinesight.specs import Spec
 from kinesight.store import Arrays, Store
@@ -34,11 +36,12 @@ class Pipeline:
         self.features = Features(store, preset)
         self.settings = settings
         self.teacher = cache(partial(create_teacher, settings=settings))
+        self.network = cache(partial(Backbone, settings=settings))
         cv2.setNumThreads(settings.threads)
 
-    @cached_property
+    @property
     def backbone(self) -> Backbone:
-        return Backbone(self.features.preset.backbone, self.settings)
+        return self.network(self.features.preset.backbone)
 
     def extract(
         self,
@@ -63,7 +66,8 @@ class Pipeline:
             video_id = clips[0].video_id
             self.features.put_facts(video_id, facts)
             total = len(self.features.wanted(clips, facts))
-            extraction = _Extraction(self, video, video_id, self.features.missing(clips, facts))
+            missing = self.features.missing(clips, facts)
+            extraction = _Extraction(self, source, video, video_id, missing)
             for _ in extraction.steps():
                 if on_progress:
                     on_progress(1 - len(extraction.missing) / total)
@@ -77,10 +81,16 @@ class Pipeline:
 
 class _Extraction:
     def __init__(
-        self, pipeline: Pipeline, video: Video, video_id: str, missing: list[tuple[Spec, range]]
+        self,
+        pipeline: Pipeline,
+        source: Source,
+        video: Video,
+        video_id: str,
+        missing: list[tuple[Spec, range]],
     ) -> None:
         self.missing = dict.fromkeys(missing)
-        self._pipeline, self._video, self._video_id = pipeline, video, video_id
+        self._pipeline, self._source = pipeline, source
+        self._video, self._video_id = video, video_id
         self._store, self._preset = pipeline.features.store, pipeline.features.preset
 
     def steps(self) -> Iterator[None]:
@@ -103,7 +113,7 @@ class _Extraction:
             if clip.stop <= ticks.stop:
                 clips_from[clip.start].append(clip)
         watches: dict[Lesson, Watch] = {}
-        samplers: dict[range, ClipSampler] = {}
+        samplers: dict[range, FusedSampler] = {}
         for moment in moments(self._video, ticks):
             watches |= {
                 lesson: self._watch(*lesson) for lesson in lessons_from.pop(moment.tick, ())
@@ -131,16 +141,25 @@ class _Extraction:
         clips = {ticks for spec, ticks in self.missing if not isinstance(spec, TeacherSpec)}
         return sorted(clips, key=lambda ticks: (ticks.start, ticks.stop))
 
-    def _sampler(self, ticks: range) -> ClipSampler:
-        return ClipSampler(ticks, self._preset.backbone)
+    def _sampler(self, ticks: range) -> FusedSampler:
+        return FusedSampler(ticks, self._preset)
 
-    def _save_clip(self, ticks: range, sampler: ClipSampler) -> None:
+    def _save_clip(self, ticks: range, sampler: FusedSampler) -> None:
         if (self._preset.backbone, ticks) in self.missing:
-            encoding = self._pipeline.backbone.encode(sampler.pixels())
-            encoding.pop("patches", None)  # Large, and of use only to zero-shot models.
-            self._save(self._preset.backbone, ticks, encoding)
+            self._save(self._preset.backbone, ticks, self._encoding(ticks, sampler))
+        for spec in self._preset.fused:
+            if (spec, ticks) in self.missing:
+                encoding = self._pipeline.network(spec).encode(sampler.fused_pixels(spec))
+                self._save(spec, ticks, {"frames": encoding["frames"]})
         if (self._preset.motion, ticks) in self.missing:
             self._save(self._preset.motion, ticks, sampler.motion())
+
+    def _encoding(self, ticks: range, sampler: FusedSampler) -> Arrays:
+        if isinstance(self._preset.backbone, FeatureFiles):
+            return read_features(self._preset.backbone, self._source, ticks, self._video.seconds)
+        encoding = self._pipeline.backbone.encode(sampler.pixels())
+        encoding.pop("patches", None)  # Large, and of use only to zero-shot models.
+        return encoding
 
     def _save(self, spec: Spec, ticks: range, arrays: Arrays) -> None:
         self._store.put_arrays(feature_key(self._video_id, spec, ticks), arrays)

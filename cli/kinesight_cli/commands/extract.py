@@ -13,10 +13,10 @@ from kinesight_cli.data import (
     SplitOption,
     TestOption,
     VideosOption,
-    load_data,
 )
 from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, note, print_error, print_json, progress_bar, show
+from kinesight_cli.recipes import PresetOption, RecipeOption
 
 if TYPE_CHECKING:
     from kinesight.clips import Clip
@@ -32,12 +32,15 @@ _LONGEST_STEM_BYTES = 180
 def extract(
     sources: Annotated[
         list[Path],
-        typer.Argument(metavar="DATA|VIDEO...", help="A folder of clips, a label file, or videos."),
+        typer.Argument(
+            metavar="DATA|VIDEO...", help="A folder of clips, a label file, a data set, or videos."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write an .npz for each clip here.")
     ] = None,
-    preset: Annotated[str, typer.Option(help="What to extract, as for train.")] = "balanced",
+    preset: PresetOption = None,
+    recipe_file: RecipeOption = None,
     videos: VideosOption = None,
     test: TestOption = None,
     split: SplitOption = None,
@@ -48,48 +51,60 @@ def extract(
 ) -> None:
     """Fill the store with each clip's features. What is there already is not computed again."""
     require_extras("worker")
-    from kinesight.clips import Clip
+    import os
+
+    from kinesight.clips import Clip, Example
     from kinesight.features import Features
-    from kinesight.presets import preset_named
     from kinesight.settings import Settings
     from kinesight.store import Store
     from kinesight.video import video_id
+    from kinesight_cli.dataset import Dataset, extract_missing, read_dataset, stored_dataset
     from kinesight_cli.files import make_folder
-    from kinesight_worker.pool import extract_files
+    from kinesight_trainer.recipe_files import read_recipe
 
     settings = Settings()
-    features = Features(Store(settings.store_url), preset_named(preset))
+    recipe = read_recipe(preset, recipe_file, background=background)
+    features = Features(Store(settings.store_url), recipe.preset)
     if out:
         make_folder(out)
-    items: list[tuple[Path, Clip]] = []
+    on_disk: list[tuple[Path, Clip]] = []
+    uploaded: list[Example] = []
     left_out = 0
     for source in sources:
-        if _is_data(source):
-            checked = load_data(
-                source,
+        if not os.path.lexists(source) and (stored := stored_dataset(str(source), settings)):
+            uploaded += stored.examples
+        elif _is_data(source):
+            dataset = read_dataset(
+                str(source),
+                settings,
                 videos=videos,
                 test=test,
                 split=split,
                 names=names,
                 frame_rate=frame_rate,
-                background=background,
-                settings=settings,
+                background=recipe.background,
             )
-            items += [(each.path, each.example.clip) for each in checked.clips]
-            left_out += checked.left_out
-            continue
-        try:
-            items.append((source, Clip(video_id(source))))
-        except VideoError as error:
-            print_error(error, as_json=as_json, video=str(source))
-            left_out += 1
+            on_disk += [(path, clip) for clip, path in dataset.paths.items()]
+            left_out += dataset.left_out
+        else:
+            try:
+                on_disk.append((source, Clip(video_id(source))))
+            except VideoError as error:
+                print_error(error, as_json=as_json, video=str(source))
+                left_out += 1
 
-    with progress_bar("Extracting", len(items)) as advance:
-        failures = extract_files(items, settings.store_url, features.preset, settings, advance)
-    for failure in failures:
-        print_error(failure.error, as_json=as_json, video=str(failure.path))
-    failed = {failure.clip for failure in failures}
-    done = [(path, clip) for path, clip in items if clip not in failed]
+    files = Dataset(
+        [Example(c, str(path)) for path, c in on_disk], {c: path for path, c in on_disk}
+    )
+    failures = extract_missing(files, features, settings)
+    failures |= extract_missing(Dataset(uploaded), features, settings)
+    done = []
+    for path, clip in (*on_disk, *((Path(example.name), example.clip) for example in uploaded)):
+        if clip in failures:
+            print_error(failures[clip], as_json=as_json, video=str(path))
+            left_out += 1
+        else:
+            done.append((path, clip))
     results = [
         {"video": str(path), "id": clip.video_id, "start": clip.start, "end": clip.end}
         for path, clip in done
@@ -102,7 +117,6 @@ def extract(
     if as_json:
         for result in results:
             print_json(result)
-    left_out += len(failures)
     summary = f"Clips in the store {settings.store_url}: {len(done)}. Left out: {left_out}."
     (note if as_json else show)(summary + (f" Descriptors are in {out}." if out and done else ""))
     raise typer.Exit(int(left_out > 0))

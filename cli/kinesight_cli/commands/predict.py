@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinesight.errors import UsageError, VideoError
+from kinesight.errors import DataError, UsageError, VideoError
 from kinesight_cli import timelines
 from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, print_error, print_json, show
 
 if TYPE_CHECKING:
+    from kinesight.predictor import Prediction
     from kinesight.settings import Settings
 
 app = typer.Typer()
@@ -89,7 +90,7 @@ def _print_predictions(
         for video, answer in zip(videos, answers, strict=True):
             try:
                 predictions = answer.result()
-            except VideoError as error:
+            except (VideoError, DataError) as error:
                 print_error(error, as_json=as_json, video=video)
                 whole = False
                 continue
@@ -97,7 +98,17 @@ def _print_predictions(
                 listed = [asdict(prediction) for prediction in predictions]
                 print_json({"video": video, "predictions": listed, "model": predictor.card.version})
             else:
-                show("\n".join([video, *(f"  {p.score:6.1%}  {p.label}" for p in predictions)]))
+                show("\n".join([video, *map(_line, predictions)]))
     finally:
         pool.shutdown(cancel_futures=True)
     return whole
+
+
+def _line(prediction: "Prediction") -> str:
+    from kinesight.predictor import ActionPrediction, LabelPrediction
+
+    line = f"  {prediction.score:6.1%}  {prediction.label}"
+    if isinstance(prediction, ActionPrediction):
+        return f"{line}  (verb {prediction.verb_score:.0%}, noun {prediction.noun_score:.0%})"
+    is_present = isinstance(prediction, LabelPrediction) and prediction.present
+    return f"{line}  (present)" if is_present else line

@@ -8,6 +8,7 @@ import typer
 from kinesight.errors import UsageError
 from kinesight_cli import output
 from kinesight_cli.extras import require_extras
+from kinesight_cli.recipes import PresetOption, RecipeOption
 
 app = typer.Typer()
 
@@ -23,7 +24,8 @@ def show(
     ] = None,
     start: Annotated[float, typer.Option(min=0, help="Where to start, in seconds.")] = 0,
     end: Annotated[float | None, typer.Option(help="Where to end, in seconds.")] = None,
-    preset: Annotated[str, typer.Option(help="Whose teachers to run.")] = "balanced",
+    preset: PresetOption = None,
+    recipe_file: RecipeOption = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Draw the boxes, saliency and trajectories that the teachers see in a video."""
@@ -32,18 +34,20 @@ def show(
 
     from kinesight.clips import Clip
     from kinesight.overlays import contact_sheet, write_video
-    from kinesight.presets import preset_named
     from kinesight.settings import Settings
     from kinesight.store import Store
     from kinesight.video import open_video, video_id
     from kinesight_cli.files import replacing
+    from kinesight_trainer.recipe_files import read_recipe
     from kinesight_worker.pipeline import Pipeline
 
     out = out or Path(f"{video.absolute().stem}-teachers.mp4")
     if out.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"--out must end in .mp4, .png or .jpg, and {out} does not.")
     settings = Settings()
-    pipeline = Pipeline(Store(settings.store_url), preset_named(preset), settings)
+    pipeline = Pipeline(
+        Store(settings.store_url), read_recipe(preset, recipe_file).preset, settings
+    )
     with open_video(video, settings=settings) as opened:
         if out.exists() and out.samefile(video):
             raise UsageError(f"--out would overwrite {video} itself.")

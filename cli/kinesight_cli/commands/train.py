@@ -8,8 +8,9 @@ import typer
 from kinesight.errors import UsageError
 from kinesight_cli import data as options
 from kinesight_cli.extras import require_extras
-from kinesight_cli.figures import show_training
+from kinesight_cli.figures import show_summary, show_training
 from kinesight_cli.output import JsonFlag, note, print_json, show
+from kinesight_cli.recipes import PresetOption, RecipeOption, SeedOption, TaskOption
 
 app = typer.Typer()
 
@@ -18,13 +19,20 @@ app = typer.Typer()
 def train(
     data: options.DataArgument,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the model goes.")] = None,
-    preset: Annotated[str, typer.Option(help="balanced, fast or paper.")] = "balanced",
+    preset: PresetOption = None,
+    recipe_file: RecipeOption = None,
+    task: TaskOption = None,
     alpha: Annotated[
         float | None,
         typer.Option(min=0, help="How much the teachers count; 0 for not at all.  [default: 1]"),
     ] = None,
-    seed: Annotated[
-        int | None, typer.Option(min=0, max=2**32 - 1, help="Decides splits and the model.")
+    seed: SeedOption = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, metavar="K", help="Train K models, testing each group once."),
+    ] = None,
+    splits: Annotated[
+        str | None, typer.Option(metavar="1,2,3", help="Train on each of these official splits.")
     ] = None,
     false_alarms: Annotated[
         float | None,
@@ -40,37 +48,66 @@ def train(
 ) -> None:
     """Learn the actions in labelled clips, and test the model on clips that it has not seen."""
     require_extras("worker", "trainer")
-    from kinesight.presets import preset_named
+    from functools import partial
+
     from kinesight.settings import Settings
-    from kinesight_cli.dataset import read_dataset
-    from kinesight_trainer.recipe import Recipe
+    from kinesight_cli.dataset import read_dataset, stored_dataset
+    from kinesight_trainer.paper.departures import departures
+    from kinesight_trainer.recipe_files import read_recipe
 
     settings = Settings()
-    chosen = {"alpha": alpha, "seed": seed, "false_alarms_per_hour": false_alarms}
-    recipe = Recipe.model_validate(
-        {"preset": preset_named(preset)} | {k: v for k, v in chosen.items() if v is not None}
-    )
-    if out is None and Path(data).exists():
+    flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
+    recipe = read_recipe(preset, recipe_file, **flags, false_alarms_per_hour=false_alarms)
+    numbers = _split_numbers(splits, split, folds)
+    # `upload clips/` names a data set after its folder, and only a folder needs --out.
+    stored = None if out else stored_dataset(data, settings, recipe.background)
+    if not out and (folds or numbers or (not stored and Path(data).exists())):
         raise UsageError("Say where the model goes with --out DIR.")
-    dataset = read_dataset(
+    for line in departures(recipe):
+        note(line)
+    read = partial(
+        read_dataset,
         data,
         settings,
         videos=videos,
         test=test,
-        split=split,
         names=names,
         frame_rate=frame_rate,
-        background=background,
+        background=recipe.background,
     )
+    datasets = {number: stored or read(split=number) for number in numbers or [split]}
+    if numbers and not datasets[numbers[0]].paths:
+        raise UsageError(f"{data} is a data set in the store, which has no official splits.")
+    from kinesight_cli.repeats import SUMMARY_FILE, fold_datasets, train_each
     from kinesight_cli.training import REPORT_FILE, train_model
 
-    outcome, left_out = train_model(dataset, recipe, out, settings)
-    if as_json:
-        print_json(outcome.metrics | {"left_out": left_out})
+    if out and (folds or numbers):
+        by_split = ((f"split-{number}", dataset) for number, dataset in datasets.items())
+        runs = fold_datasets(datasets[split], folds, recipe, settings) if folds else by_split
+        result = train_each(runs, recipe, out, settings)
+        show_result, where = show_summary, f"The models are in {out}, with {SUMMARY_FILE}."
     else:
-        show_training(outcome.metrics)
-        if out:
-            show(f"The model is in {out}, and its report is {out / REPORT_FILE}.")
-    if left_out:
+        outcome, left_out = train_model(datasets[split], recipe, out, settings)
+        result, show_result = outcome.metrics | {"left_out": left_out}, show_training
+        where = f"The model is in {out}, and its report is {out / REPORT_FILE}." if out else ""
+    if as_json:
+        print_json(result)
+    else:
+        show_result(result)
+        if where:
+            show(where)
+    if left_out := result["left_out"]:
         note(f"Clips left out, as named above: {left_out}.")
         raise typer.Exit(1)
+
+
+def _split_numbers(splits: str | None, split: int | None, folds: int | None) -> list[int | None]:
+    if splits is None:
+        return []
+    if split or folds:
+        raise UsageError("--splits goes with neither --split nor --folds.")
+    parts = [part.strip() for part in splits.split(",")]
+    numbers = {int(part) if part.isdecimal() else 0 for part in parts}
+    if 0 in numbers or len(numbers) < 2:
+        raise UsageError(f"--splits takes two or more numbers, as in 1,2,3, not {splits!r}.")
+    return [*sorted(numbers)]

@@ -25,4 +25,9 @@ class Backbone:
 
     def _build(self) -> Blueprint:
         """Each kind has a module of its name, which is slow to import as it needs torch."""
-        return importlib.import_module(f"{__name__}.{self._spec.name}").blueprint(self._spec)
+        blueprint = importlib.import_module(f"{__name__}.{self._spec.name}").blueprint(self._spec)
+        if self._spec.person:
+            from kinesight_worker.backbones.person import with_person_crop
+
+            return with_person_crop(blueprint, self._spec.person)
+        return blueprint

@@ -1,18 +1,14 @@
 """Detectors as torch modules: uint8 pictures in; corners, COCO ids and confidences out."""
 
-import sys
-from contextlib import redirect_stdout
-
 import torch
-import torchvision
 import transformers
 from torch import Tensor, nn
 
 from kinesight.box_labels import COCO_NAMES
-from kinesight.errors import UnavailableError, UsageError
+from kinesight.errors import UsageError
 from kinesight.specs import Weights
 from kinesight_worker.networks import Blueprint
-from kinesight_worker.teachers.modules import normaliser, picture_blueprint
+from kinesight_worker.teachers.modules import load_torchvision, normaliser, picture_blueprint
 from kinesight_worker.weights import load_transformers
 
 _CANDIDATES = 100
@@ -58,16 +54,7 @@ def _coco_ids(weights: Weights, classes: int) -> list[int]:
 class TorchvisionModule(nn.Module):
     def __init__(self, architecture: str) -> None:
         super().__init__()
-        try:
-            # torch announces downloads on standard output, which `--json` keeps for itself.
-            with redirect_stdout(sys.stderr):
-                self.model = torchvision.models.get_model(
-                    architecture, weights="COCO_V1", progress=False
-                )
-        except OSError as error:
-            raise UnavailableError(
-                f"The model {architecture} could not be downloaded: {error}"
-            ) from error
+        self.model = load_torchvision(architecture, "COCO_V1")
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         height, width = pictures.shape[1:3]

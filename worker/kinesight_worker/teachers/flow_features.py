@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from kinesight.chunks import sampled_ticks
+from kinesight.fused_sampling import flow_picture
 from kinesight.settings import Settings
 from kinesight.store import Arrays
 from kinesight.teachers import FlowFeatures
@@ -11,9 +12,6 @@ from kinesight_worker.moments import Moment
 from kinesight_worker.networks import Network
 from kinesight_worker.teachers.crops import classifier_network, run_on_crops
 from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
-
-# In short sides per 1/30 s: the motion that takes a colour three quarters of the way.
-_FAST = 0.02
 
 
 class FlowFeatureTeacher:
@@ -23,12 +21,6 @@ class FlowFeatureTeacher:
 
     def watch(self, chunk: Chunk) -> Watch:
         return _Watch(chunk, self._spec, self._network)
-
-
-def flow_picture(flow: np.ndarray) -> np.ndarray:
-    """(2, height, width), in short sides per 1/30 s, to RGB: x, y and speed."""
-    x, y, speed = np.tanh(np.stack([*flow, np.hypot(*flow)]) / _FAST)
-    return (255 * np.dstack([(x + 1) / 2, (y + 1) / 2, speed])).round().astype(np.uint8)
 
 
 class _Watch:

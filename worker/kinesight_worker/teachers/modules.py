@@ -1,12 +1,17 @@
 """The teachers' torch modules. Each takes (N, height, width, 3) uint8 pictures."""
 
 import json
+import sys
+from contextlib import redirect_stdout
+from typing import Any
 
 import numpy as np
 import torch
+import torchvision
 import transformers
 from torch import Tensor, nn
 
+from kinesight.errors import UnavailableError
 from kinesight.specs import Weights
 from kinesight_worker.backbones.pixels import Normalise
 from kinesight_worker.networks import Blueprint
@@ -25,6 +30,17 @@ def normaliser(weights: Weights) -> Normalise:
     if not config.get("do_normalize", True):
         return Normalise((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
     return Normalise(config["image_mean"], config["image_std"])
+
+
+def load_torchvision(architecture: str, weights: str) -> Any:
+    try:
+        # torch announces downloads on standard output, which `--json` keeps for itself.
+        with redirect_stdout(sys.stderr):
+            return torchvision.models.get_model(architecture, weights=weights, progress=False)
+    except OSError as error:
+        raise UnavailableError(
+            f"The model {architecture} could not be downloaded: {error}"
+        ) from error
 
 
 class ImageClassifier(nn.Module):

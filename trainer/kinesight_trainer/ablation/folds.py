@@ -1,0 +1,79 @@
+"""Scores one variant on every fold. All variants get the same folds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from kinesight.clips import Example
+from kinesight.splits import grouped_folds
+from kinesight.store import Arrays
+from kinesight.teachers import TeacherSpec
+from kinesight_trainer.classifier import Labels
+from kinesight_trainer.material import cross_validation
+from kinesight_trainer.metrics import headline
+from kinesight_trainer.network import Fitted, Material
+from kinesight_trainer.ridge import NEVER_HELD_OUT
+from kinesight_trainer.svm import fold_margins, linear_kernel
+from kinesight_trainer.tasks import Task
+
+_INNER_FOLDS = 6
+
+
+@dataclass(frozen=True)
+class Figure:
+    mean: float
+    standard_deviation: float
+    folds: list[float]
+
+    @classmethod
+    def of(cls, folds: Sequence[float]) -> "Figure":
+        return cls(float(np.mean(folds)), float(np.std(folds, ddof=1)), list(folds))
+
+
+class Folds:
+    def __init__(self, examples: Sequence[Example], task: Task, count: int, seed: int) -> None:
+        self._task, self._truth = task, task.truth(examples)
+        self._held = cross_validation(examples, count, seed)
+        self._inner = [
+            np.array(
+                grouped_folds([examples[i] for i in np.flatnonzero(~held)], _INNER_FOLDS, seed=seed)
+            )
+            for held in self._held
+        ]
+
+    def svm(self, rows: np.ndarray) -> Figure:
+        kernel = linear_kernel(rows)
+        return Figure.of([self._score(fold_margins(kernel, self._truth, h), h) for h in self._held])
+
+    def networks(
+        self,
+        fit: Callable[[Material], Sequence[Fitted | None]],
+        inputs: Arrays,
+        vectors: Arrays,
+        teachers: dict[str, TeacherSpec] | None = None,
+    ) -> list[Figure]:
+        """A figure for each model that `fit` makes of a fold's training clips."""
+        by_fold = []
+        for held, inner in zip(self._held, self._inner, strict=True):
+            kept_inputs, kept_vectors = (
+                {k: v[~held] for k, v in a.items()} for a in (inputs, vectors)
+            )
+            labels = Labels(self._task, self._truth[~held], inner)
+            models = fit(Material(kept_inputs, teachers or {}, kept_vectors, inner, labels))
+            batch = {
+                name: torch.tensor(rows[held]).float() for name, rows in (inputs | vectors).items()
+            }
+            scores = [model.head(batch)["scores"].numpy() for model in models if model]
+            by_fold.append([self._score(each, held) for each in scores])
+        return [Figure.of(each) for each in zip(*by_fold, strict=True)]
+
+    def _score(self, scores: np.ndarray, held: np.ndarray) -> float:
+        return headline(self._task, scores, self._truth[held])
+
+
+def validating_once(material: Material) -> Material:
+    """With its first inner fold as the one validation set."""
+    folds = np.where(material.labels.folds == 0, 0, NEVER_HELD_OUT)
+    return replace(material, labels=replace(material.labels, folds=folds))

@@ -1,0 +1,53 @@
+"""The three models of a run, from the network that the recipe names."""
+
+from dataclasses import dataclass
+
+import torch
+
+from kinesight_trainer.classifier import Labels
+from kinesight_trainer.fusion import fused
+from kinesight_trainer.network import Fitted, Material, fit_networks, fit_probe
+from kinesight_trainer.paper.training import fit_paper_network
+from kinesight_trainer.pyramid import fit_pyramid
+from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
+
+
+@dataclass(frozen=True)
+class Models:
+    """`by_name` has `probe`, `rgb_only` and, if there are teachers, `exact`."""
+
+    by_name: dict[str, Fitted]
+    fell_back_to_probe: bool
+    details: dict[str, dict | None]
+
+
+def fit_models(material: Material, recipe: Recipe) -> Models:
+    network, probe, falls_back = recipe.network, fit_probe(material), False
+    others = {name: material.inputs[name] for name in recipe.preset.fused_inputs}
+    others_when_exact, exact = others, None
+    if isinstance(network, PyramidNetwork):
+        rgb_only = fit_pyramid(material, network)
+        if material.vectors:
+            exact, others_when_exact = rgb_only, others | material.vectors
+    elif isinstance(network, PaperNetwork):
+        rgb_only = fit_paper_network(material, network, alpha=recipe.alpha, seed=recipe.seed)
+        if material.vectors:
+            exact = fit_paper_network(material, network, seed=recipe.seed, exact=True)
+    else:
+        rgb_only, exact = fit_networks(material, recipe.alpha)
+        # Whoever names another network wants that one, even where it does badly.
+        falls_back = _is_worse(rgb_only, probe, material.labels)
+    served = fused(probe if falls_back else rgb_only, others, material)
+    by_name = {"probe": probe, "rgb_only": served}
+    if exact:
+        by_name["exact"] = exact = fused(exact, others_when_exact, material)
+    details = {"rgb_only": served.details | rgb_only.details, "exact": exact and exact.details}
+    return Models(by_name, falls_back, details)
+
+
+def _is_worse(model: Fitted, probe: Fitted, labels: Labels) -> bool:
+    validating = labels.validating
+    loss, probe_loss = (
+        labels.mean_loss(torch.tensor(m.held_out), validating) for m in (model, probe)
+    )
+    return bool(loss > probe_loss)

@@ -1,0 +1,61 @@
+"""Fits the motion pathway and the codebooks, and applies them to every clip."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from kinesight import model_card
+from kinesight.clips import Clip, Example
+from kinesight.features import Features
+from kinesight.runtime import Graph
+from kinesight.store import Arrays
+from kinesight.teacher_vectors import paper_descriptors, teacher_vectors
+from kinesight_trainer.codebooks import fit_codebooks
+from kinesight_trainer.export import export_pathway
+from kinesight_trainer.material import stacked
+from kinesight_trainer.paper.targets import draw_sketches, fit_paper_codebooks
+from kinesight_trainer.pathway_training import fit_pathway
+from kinesight_trainer.recipe import Recipe
+from kinesight_trainer.tasks import Task
+
+
+def write_pathway(
+    examples: Sequence[Example], task: Task, features: Features, recipe: Recipe, folder: Path
+) -> tuple[Graph, dict[str, list[float]]]:
+    """The pathway as it is served, and its learning curves. It sees no validation label."""
+    truth = task.truth(examples) & np.array([[e.split != "val"] for e in examples])
+    clips = [example.clip for example in examples]
+    pathway, curves = fit_pathway(features, clips, truth, task, recipe.alpha, recipe.seed)
+    export_pathway(pathway, folder / model_card.MOTION_FILE)
+    return Graph(folder / model_card.MOTION_FILE), curves
+
+
+def read_inputs(
+    clips: Sequence[Clip], features: Features, pathway: Graph | None, threads: int
+) -> Arrays:
+    def read(clip: Clip) -> Arrays:
+        pooled = pathway(steps=features.motion(clip)["steps"]) if pathway else {}
+        return features.encoding(clip) | {name: batch[0] for name, batch in pooled.items()}
+
+    return stacked(read, clips, threads)
+
+
+def read_targets(
+    clips: Sequence[Clip], features: Features, recipe: Recipe, folder: Path, threads: int
+) -> Arrays:
+    """Saves the codebooks too. Fisher vectors are sketched as they are read, and never kept."""
+    size = recipe.sketch_size
+    codebooks = (fit_paper_codebooks if size else fit_codebooks)(features, clips, recipe.seed)
+    if size:
+        codebooks |= draw_sketches(
+            paper_descriptors(features, clips[0], codebooks), size, recipe.seed
+        )
+    save_arrays(codebooks, folder / model_card.CODEBOOKS_FILE)
+    return stacked(lambda clip: teacher_vectors(features, clip, codebooks, size), clips, threads)
+
+
+def save_arrays(arrays: Arrays, path: Path) -> None:
+    """safetensors writes an array's memory as it lies, which would scramble a transposed one."""
+    safetensors.numpy.save_file({k: np.ascontiguousarray(v) for k, v in arrays.items()}, path)

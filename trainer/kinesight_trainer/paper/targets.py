@@ -1,0 +1,44 @@
+"""Fits what turns the teachers' descriptors into the paper's targets."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+
+from kinesight.clips import Clip
+from kinesight.descriptors import draw_sketch, project
+from kinesight.features import Features, titles
+from kinesight.store import Arrays
+from kinesight_trainer.codebooks import at_least, fit_mixture, fit_projection, sample_trajectories
+
+PROJECTED_SIZE = 213
+MIXTURE_SIZE = 256
+WORDS = 1000
+
+
+def fit_paper_codebooks(features: Features, clips: Sequence[Clip], seed: int) -> Arrays:
+    """The PCA, mixture and k-means centres that `paper_descriptors` needs."""
+    codebooks = {}
+    for title, spec in titles(features.preset.teachers).items():
+        if spec.family != "idt":
+            continue
+        rows = sample_trajectories(features, clips, spec, np.random.default_rng(seed))
+        book = fit_projection(rows, PROJECTED_SIZE)
+        rows = at_least(project(rows, book["mean"], book["components"]), WORDS)
+        book |= fit_mixture(rows, MIXTURE_SIZE, seed)
+        words = MiniBatchKMeans(
+            WORDS, init="random", n_init=1, max_iter=5, batch_size=4096, random_state=seed
+        )
+        book["centres"] = words.fit(rows).cluster_centers_
+        codebooks |= {f"{title}/{name}": array for name, array in book.items()}
+    return codebooks
+
+
+def draw_sketches(descriptors: Arrays, size: int, seed: int) -> Arrays:
+    """A sketch for each of any one clip's descriptors. Other streams make no difference to it."""
+    sketches = {}
+    for name, descriptor in descriptors.items():
+        buckets, signs = draw_sketch(len(descriptor), size, zlib.crc32(name.encode(), seed))
+        sketches |= {f"{name}/buckets": buckets, f"{name}/signs": signs}
+    return sketches
