@@ -1,13 +1,61 @@
-"""report.html."""
+"""report.html: one file that runs no script and asks nothing of the network."""
 
-import html
-import json
+import base64
 from pathlib import Path
 
+import jinja2
+
+from kinesight.clips import Example
 from kinesight.features import Features
+from kinesight_trainer.report import mistakes
+from kinesight_trainer.report.advice import advice
+from kinesight_trainer.report.charts import line_chart
+from kinesight_trainer.report.clip_map import clip_map
+from kinesight_trainer.report.inputs import described_inputs
 from kinesight_trainer.train import Outcome
+
+_SHOWN_CLIPS = 12
+_SHOWN_CLASSES = 500
 
 
 def write_report(path: Path, outcome: Outcome, features: Features, costs: dict[str, float]) -> None:
-    shown = json.dumps({"test": outcome.metrics["test"], "seconds": costs}, indent=2)
-    path.write_text(f"<!doctype html><pre>{html.escape(shown)}</pre>", encoding="utf-8")
+    """`costs` has each model's CPU seconds on one clip, whose length is under `clip`."""
+
+    def thumbnail(example: Example) -> str:
+        jpeg = features.thumbnail(example.clip)
+        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["percent"] = _percent
+    templates.globals.update(thumbnail=thumbnail, line_chart=line_chart)
+    tested = mistakes.Verdicts.of(outcome, outcome.test)
+    suspects = mistakes.Verdicts.of(outcome, outcome.validation).likely_wrong_labels()
+    classes = mistakes.weakest_first(outcome.metrics["test"]["rgb_only"]["per_class"])
+    details = outcome.metrics["details"]["rgb_only"]
+    page = templates.get_template("report.html").render(
+        card=outcome.card,
+        metrics=outcome.metrics,
+        details=details,
+        costs=costs,
+        advice=advice(outcome.metrics, tested, classes, len(suspects), costs),
+        classes=classes,
+        confusions=tested.confusions(),
+        mistakes=tested.mistakes(),
+        suspects=suspects,
+        inputs=described_inputs(details),
+        map=clip_map(outcome, features),
+        shown_clips=_SHOWN_CLIPS,
+        shown_classes=_SHOWN_CLASSES,
+    )
+    # A file's name need not be valid Unicode.
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _percent(share: float | None, decimals: int = 0) -> str:
+    return "\N{EN DASH}" if share is None else f"{share:.{decimals}%}"
