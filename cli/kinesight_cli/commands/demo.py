@@ -1,0 +1,113 @@
+"""`kinesight demo`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kinesight.errors import UsageError
+from kinesight_cli.extras import require_extras
+from kinesight_cli.figures import show_training
+from kinesight_cli.files import make_folder
+from kinesight_cli.output import note, progress_bar, show
+
+if TYPE_CHECKING:
+    from kinesight.settings import Settings
+
+app = typer.Typer()
+
+_CLIPS, _UNSEEN, _MODEL, _MARK = "clips", "unseen.mp4", "model", ".kinesight-demo"
+_CLIPS_PER_ACTION = 10
+_UNSEEN_ACTION = "jump"
+
+
+@app.command()
+def demo(
+    data: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[DATA]", exists=True, help="Your own class folders or label file, if any."
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where all of it goes.")] = Path(
+        "demo-output"
+    ),
+) -> None:
+    """Train on drawn figures, or on DATA, and predict a clip that the model has not seen."""
+    require_extras("worker", "trainer")
+    from kinesight.settings import Settings
+    from kinesight_cli.dataset import read_dataset
+
+    settings = Settings()
+    _claim(out)
+    dataset = read_dataset(str(data or _draw_clips(out)), settings)
+    note("The first run on a machine also downloads and prepares the pretrained models.")
+    from kinesight_cli.training import REPORT_FILE, train_model
+    from kinesight_trainer.recipe import Recipe
+
+    model = out / _MODEL
+    outcome, left_out = train_model(dataset, Recipe(), model, settings)
+    show_training(outcome.metrics)
+    if data:
+        held_out = outcome.test.examples[0]
+        video, truth = dataset.paths[held_out.clip], ", ".join(held_out.labels)
+        _show_prediction(model, video, truth, settings, held_out.clip.start, held_out.clip.end)
+    else:
+        video = out / _UNSEEN
+        _show_prediction(model, video, _UNSEEN_ACTION, settings)
+    show(f"\nOpen the report in a browser: {model / REPORT_FILE}\n")
+    _show_next_steps(shlex.quote(str(model)), shlex.quote(str(video)), drawn=not data)
+    if left_out:
+        note(f"Clips left out, as named above: {left_out}.")
+        raise typer.Exit(1)
+
+
+def _claim(out: Path) -> None:
+    """The demo replaces only what an earlier demo wrote."""
+    for name in () if (out / _MARK).exists() else (_CLIPS, _UNSEEN, _MODEL):
+        if (out / name).exists():
+            raise UsageError(f"{out / name} is not the demo's: choose another --out.")
+    make_folder(out)
+    (out / _MARK).touch()
+
+
+def _draw_clips(out: Path) -> Path:
+    from kinesight_cli.demo import ACTIONS, draw_clip
+
+    with progress_bar("Drawing", len(ACTIONS) * _CLIPS_PER_ACTION) as advance:
+        for action in ACTIONS:
+            for number in range(1, _CLIPS_PER_ACTION + 1):
+                draw_clip(out / _CLIPS / action / f"{action}{number}.mp4", action, number)
+                advance(1)
+    draw_clip(out / _UNSEEN, _UNSEEN_ACTION, _CLIPS_PER_ACTION + 1)
+    return out / _CLIPS
+
+
+def _show_prediction(
+    model: Path,
+    video: Path,
+    truth: str,
+    settings: "Settings",
+    start: float | None = None,
+    end: float | None = None,
+) -> None:
+    from kinesight.predictor import Predictor
+
+    part = f" from {start:g} s" if start else ""
+    show(f'\nThe model never saw {video}{part}, which shows "{truth}". It says:')
+    for prediction in Predictor.load(model, settings).predict(video, start=start, end=end):
+        show(f"  {prediction.score:6.1%}  {prediction.label}")
+
+
+def _show_next_steps(model: str, video: str, *, drawn: bool) -> None:
+    steps = {
+        "Name the action in a video": f"predict {video} --model {model}",
+        "See what the teachers see": f"show {video}",
+        "Drop videos on a web page": f"serve --model {model}",
+    }
+    if drawn:
+        steps["Learn your own, a folder each"] = "train YOUR_CLIPS --out my-model"
+    show("To try next:")
+    for purpose, command in steps.items():
+        show(f"  {purpose + ':':32}kinesight {command}")

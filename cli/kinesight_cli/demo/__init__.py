@@ -1,0 +1,24 @@
+"""Drawn clips, for trying Kinesight with no data at hand."""
+
+from pathlib import Path
+
+import numpy as np
+
+from kinesight.clips import TICKS_PER_SECOND
+from kinesight.overlays import write_mp4
+from kinesight_cli.demo.figure import Figure
+from kinesight_cli.demo.poses import ACTIONS
+from kinesight_cli.demo.scenery import landscape
+from kinesight_cli.files import replacing
+
+_SIZE_WH = (480, 360)
+
+
+def draw_clip(path: Path, action: str, number: int, *, seconds: float = 2.0) -> None:
+    """The action and the number decide everything, and looks say nothing about the action."""
+    random = np.random.default_rng([list(ACTIONS).index(action), number])
+    scene = landscape(_SIZE_WH, random)
+    figure = Figure(ACTIONS[action], _SIZE_WH, random)
+    times = np.arange(round(seconds * TICKS_PER_SECOND)) / TICKS_PER_SECOND
+    with replacing(path) as file:
+        write_mp4(file, (figure.drawn_on(scene, time - seconds / 2) for time in times))
