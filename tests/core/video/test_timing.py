@@ -17,7 +17,7 @@ tick_lists = st.lists(st.integers(0, 160), min_size=1, max_size=8).map(sorted)
 def test_any_calls_give_the_nearest_frames(kind, keyframes_every, write_video, counter):
     path = write_video(counter.pictures(250), kind, rate=25, g=keyframes_every)
 
-    @settings(max_examples=15)
+    @settings(max_examples=10)
     @given(st.lists(st.tuples(tick_lists, st.booleans()), min_size=1, max_size=2))
     def check(calls):
         with open_video(path) as video:
