@@ -108,7 +108,12 @@ class Jobs:
     def submit(self, job: Job, *, again: bool = False) -> tuple[Job, bool]:
         """The job as it stands, and whether it is new. `again` reopens one that has ended."""
         known = self.find(job.id)
-        if known and (self.pending(job.id) if known.status == "queued" else not again):
+        if known and known.status == "queued":
+            if self.pending(job.id):
+                return known, False
+            # It has ended this instant, or a deletion that was cut short took its marker.
+            known = self.find(job.id)
+        if known and known.status != "queued" and not again:
             return known, False
         if known and again:
             self.store.delete(job_key(job.id))

@@ -10,7 +10,7 @@ from kinesight.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo,
 from kinesight.clips import Clip, Split
 from kinesight.errors import DataError
 from kinesight.jobs import Kind, Problem, Status
-from kinesight.predictor import Prediction
+from kinesight.predictor import ActionPrediction, LabelPrediction, Prediction
 from kinesight.timeline import Segment
 
 Item = TypeVar("Item")
@@ -137,7 +137,7 @@ class PredictionQuery(TimeRange):
 class Predictions(BaseModel):
     video: str = Field(description="The name under which it was sent.")
     model: str = Field(description="The version that answered.")
-    predictions: list[Prediction]
+    predictions: list[Prediction | LabelPrediction | ActionPrediction]
 
 
 class Timeline(BaseModel):

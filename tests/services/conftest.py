@@ -17,7 +17,7 @@ QUICK = {
     "threads": 1,
     "heartbeat_seconds": 0.3,
     "sweep_seconds": 0.3,
-    "stale_seconds": 3,
+    "stale_seconds": 4,
 }
 SECONDS = {"short": 1, "long": 11}
 

@@ -115,8 +115,11 @@ class Server(Process):
         return self.http.get(f"/v1/videos/{id}").json().get("status")
 
     def ended(self, id):
-        until(lambda: self.status(id) in ("done", "failed"), every=0.1)
-        return self.http.get(f"/v1/videos/{id}").json()
+        def outcome():
+            video = self.http.get(f"/v1/videos/{id}").json()
+            return video if video.get("status") in ("done", "failed") else None
+
+        return until(outcome, every=0.1)
 
 
 def local_server(folder, command="serve", *arguments, **settings):
@@ -186,7 +189,7 @@ class Stack:
 
     def run_trainer(self, *arguments):
         """As `docker compose run trainer ARGUMENTS`."""
-        command = [KINESIGHT, *map(str, arguments or self._moved("trainer", "command"))]
+        command = [KINESIGHT, *map(str, arguments)]
         environment = _inherited() | self.environment("trainer")
         done = subprocess.run(
             command, env=environment, cwd=self.folder, capture_output=True, text=True

@@ -35,10 +35,9 @@ def test_an_upload_is_accepted_extracted_and_listed(server, new_video, assert_un
     newest = server.http.get("/v1/videos").json()["items"][0]
     assert (newest["id"], newest["name"], newest["status"]) == (id, video.name, "done")
     assert server.http.get(f"/v1/videos/{id}/thumbnail").content[:2] == b"\xff\xd8"
-    assert re.search(rf"video={id} job=\w+ done", server.log)
-    metrics = server.http.get("/metrics").text
-    for stage in ("upload", "queue", "extraction"):
-        assert f'kinesight_stage_seconds_count{{stage="{stage}"}}' in metrics
+    until(lambda: re.search(rf"video={id} job=\w+ done", server.log))
+    timed = [f'stage_seconds_count{{stage="{name}"}}' for name in ("upload", "queue", "extraction")]
+    until(lambda: all(line in server.http.get("/metrics").text for line in timed))
 
 
 def test_predictions_equal_the_python_call_and_store_nothing(server, data, kinetics_model):

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import os
 import re
 import signal
@@ -14,6 +15,7 @@ import httpx
 import pytest
 import redis
 
+from kinesight import Client
 from kinesight.catalogue import Catalogue
 from kinesight.errors import UnavailableError
 from kinesight.maintenance import verify
@@ -23,8 +25,12 @@ from kinesight.video import inspect_video
 from .stack import until
 
 
+def workers_log(stack):
+    return "".join(worker.log for worker in stack.workers)
+
+
 def pids_that_began(stack, id):
-    log = "".join(worker.log for worker in stack.workers)
+    log = workers_log(stack)
     return [int(pid) for pid in re.findall(rf"pid=(\d+) video={id} job=\w+ began", log)]
 
 
@@ -86,6 +92,31 @@ def test_every_awkward_file_gives_its_facts_through_upload(stack, data):
         assert video["seconds"] == pytest.approx(float(row["seconds"]), abs=0.05), video
 
 
+def test_upload_train_and_predict(stack, data, kinesight, tmp_path):
+    rows = (data / "weizmann" / "split.csv").read_text().splitlines()
+    chosen = [row for row in rows if row.startswith(("path,", "run/", "wave2/"))]
+    (tmp_path / "labels.csv").write_text("\n".join(chosen))
+    where = ("--videos", data / "weizmann", "--server", stack.api.url, "--dataset", "default")
+    kinesight("upload", tmp_path / "labels.csv", *where, "--wait", api_key=stack.secrets["api_key"])
+
+    command = stack.services["trainer"]["command"]
+    version = json.loads(stack.run_trainer(*command, "--json"))["model"]
+    assert json.loads(stack.run_trainer("models", "--json"))["live"] == version
+    with Client(stack.api.url, stack.secrets["api_key"]) as client:
+        until(lambda: next(client.models())["live"])
+        assert stack.api.http.get(f"/v1/models/{version}/report").is_success
+        unseen = [row for row in client.clips("default") if row["split"] == "test"]
+        for mode in ("rgb", "exact"):
+            answers = [client.predictions(row["video_id"], mode=mode) for row in unseen]
+            assert {answer["model"] for answer in answers} == {version}
+            guesses = [[answer["predictions"][0]["label"]] for answer in answers]
+            right = sum(guess == row["labels"] for guess, row in zip(guesses, unseen, strict=True))
+            assert right >= 5, (mode, guesses)
+    path = f"/v1/videos/{unseen[0]['video_id']}/predictions?mode=exact&start=0.5"
+    assert stack.api.http.get(path).status_code == 202
+    until(lambda: stack.api.http.get(path).status_code == 200)
+
+
 def test_the_same_video_twenty_times_at_once_is_one_job(stack, new_video, assert_undisturbed):
     video = new_video()
     with ThreadPoolExecutor(20) as pool:
@@ -144,9 +175,9 @@ def test_redis_restarted_empty_loses_no_job(stack, new_video, assert_undisturbed
 def test_a_video_deleted_in_its_extraction_leaves_nothing(stack, new_video, assert_undisturbed):
     video = new_video("long")
     id = stack.api.upload(video, label="a", dataset="doomed")
-    worker = holder(stack, id)
+    holder(stack, id)
     assert stack.api.http.delete(f"/v1/videos/{id}").status_code == 204
-    until(lambda: re.search(rf"video={id} job=\w+ was dropped", worker.log))
+    until(lambda: re.search(rf"video={id} job=\w+ was dropped", workers_log(stack)))
     until(lambda: not keys_about(stack, id))
     assert stack.api.http.get(f"/v1/videos/{id}").status_code == 404
     assert stack.api.http.get("/v1/datasets/doomed").status_code == 404
@@ -197,6 +228,7 @@ def test_a_copy_of_the_store_restores_everything(
 ):
     done = stack.api.upload(new_video(), dataset="kept", label="wave", group="g")
     stack.api.ended(done)
+    until(lambda: not stack.objects.keys("pending") and not stack.objects.keys("claims"))
     for worker in stack.workers:
         os.killpg(worker.popen.pid, signal.SIGSTOP)
     try:

@@ -75,8 +75,11 @@ def list_videos(
     service: CurrentService, status: Status | None = None, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[ListedVideo]:
     """The stored videos, newest first."""
-    running = {video_of(job_id) for _, job_id in service.jobs.notes("claims")}
+    claimed = {job_id for _, job_id in service.jobs.notes("claims")}
+    # A job that has ended has a report, or else still has its claim.
+    service.index.refresh(map(job_key, claimed))
     service.collect_reports()
+    running = set(map(video_of, claimed))
     return service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
 
 
