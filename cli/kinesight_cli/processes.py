@@ -20,7 +20,6 @@ from kinesight.store import Store
 from kinesight_cli.extras import require_extras
 from kinesight_cli.text_queries import text_embedder
 from kinesight_worker.children import start_child
-from kinesight_worker.pool import process_count
 
 Result = TypeVar("Result")
 
@@ -37,6 +36,7 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(listen(host, port, settings))
         store = Store(settings.store_url)
+        has_models = _has_worker_extra()
         dispatcher: Dispatcher | None = None
         if settings.broker_url:
             from kinesight_worker.celery_queue import CeleryQueue
@@ -45,12 +45,10 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
         elif is_api:
             from kinesight_worker.local_queue import LocalQueue
 
-            dispatcher = local = LocalQueue(store, settings, process_count(settings))
+            processes = _process_count(settings) if has_models else settings.threads
+            dispatcher = local = LocalQueue(store, settings, processes)
             cleanup.callback(local.close)
-        fallback = None
-        with suppress(UsageError):
-            require_extras("worker")
-            fallback = partial(_in_another_process, _kinetics_model)
+        fallback = partial(_in_another_process, _kinetics_model) if has_models else None
         serving = Serving(Registry(store), settings, pinned=model, fallback=fallback)
         embed_text = text_embedder(settings, preset_named(settings.preset))
         service = Service(
@@ -80,6 +78,19 @@ def _prepare_worker() -> int:
     registry = Registry(Store(settings.store_url))
     if not registry.history():
         registry.offer_default(_kinetics_model())
+    return _process_count(settings)
+
+
+def _has_worker_extra() -> bool:
+    with suppress(UsageError):
+        require_extras("worker")
+        return True
+    return False
+
+
+def _process_count(settings: ServiceSettings) -> int:
+    from kinesight_worker.pool import process_count
+
     return process_count(settings)
 
 

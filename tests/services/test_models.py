@@ -1,11 +1,15 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import packages_distributions
+
+from packaging.utils import canonicalize_name
 
 from kinesight import Client
 from kinesight.registry import Registry, publish
 from kinesight.store import Store
 
-from .stack import until
+from .stack import ROOT, free_port, until
 
 
 def test_models_switch_without_a_failed_request(
@@ -73,3 +77,26 @@ def test_a_full_predictor_says_when_to_come_back(start_server, renamed_model, ne
     assert (busy.headers["Retry-After"], busy.json()["error"]["code"]) == ("1", "busy")
     with Client(server.url) as client, ThreadPoolExecutor(4) as pool:
         assert {answer["model"] for answer in pool.map(client.predict, [video] * 4)} == {"pinned"}
+
+
+def test_a_plain_install_serves_predictions(
+    start_server, renamed_model, new_video, tmp_path, monkeypatch
+):
+    locked = set(re.findall(r"^(.+)==", (ROOT / "requirements/predictor.txt").read_text(), re.M))
+    absent = [
+        module
+        for module, [package, *_] in packages_distributions().items()
+        if canonicalize_name(package) not in locked and not module.startswith(("kinesight", "_"))
+    ]
+    assert {"torch", "numba", "filelock"} <= set(absent)
+    hiding = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
+    (tmp_path / "sitecustomize.py").write_text(hiding)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    server, video = start_server(), new_video()
+    assert "no model yet" in server.post(video, "/v1/predictions").json()["error"]["message"]
+    assert "kinesight[worker]" in server.ended(server.upload(video))["error"]["message"]
+    Registry(Store(tmp_path / "store")).offer_default(renamed_model("offered"))
+    predictor = start_server("predictor", broker_url=f"redis://127.0.0.1:{free_port()}")
+    for each in (server, predictor):
+        assert each.post(video, "/v1/predictions").json()["model"] == "offered"

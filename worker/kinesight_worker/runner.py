@@ -17,7 +17,6 @@ from kinesight.registry import Registry
 from kinesight.service_settings import ServiceSettings
 from kinesight.store import Store
 from kinesight.timeline import timeline
-from kinesight_worker.networks import cuda_devices
 
 if TYPE_CHECKING:
     from kinesight_worker.pipeline import Pipeline
@@ -66,6 +65,8 @@ class Runner:
         return Store(self._settings.store_url)
 
     def _load_pipeline(self, preset: Preset) -> "Pipeline":
+        # A plain install has neither, and can still do timelines.
+        from kinesight_worker.networks import cuda_devices
         from kinesight_worker.pipeline import Pipeline
 
         if gpus := cuda_devices(self._settings):
