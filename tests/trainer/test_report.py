@@ -117,7 +117,7 @@ def test_the_report_tells_what_the_figures_say(opened):
     test = scored(["run"] * 3 + ["walk"], [[0.9, 0.1], [0.4, 0.6], [0.2, 0.8], [0.3, 0.7]], "test")
     validation = scored(["run", "walk", "walk"], [[0.8, 0.2], [0.95, 0.05], [0.55, 0.45]], "val")
     page = opened(outcome_of(Task("single", ("run", "walk")), test, validation, PAPER_DETAILS))
-    assert page.inner_text("h1") == "Right on 50% of 4 test clips"
+    assert page.inner_text("h1") == "Right on 50.0% of 4 test clips"
     first, second, *_ = page.locator("#next li").all_inner_texts()
     assert first.startswith("Check 1 label.")
     assert "“run”. The model found 1 of its 3 test clips, and took 2 for “walk”." in second

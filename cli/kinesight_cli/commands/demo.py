@@ -1,22 +1,21 @@
 """`kinesight demo`."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from kinesight.errors import UsageError
+from kinesight.errors import NotFoundError, UsageError
 from kinesight_cli.extras import require_extras
 from kinesight_cli.figures import show_training
 from kinesight_cli.files import make_folder
-from kinesight_cli.output import note, progress_bar, show
-
-if TYPE_CHECKING:
-    from kinesight.settings import Settings
+from kinesight_cli.output import JsonFlag, note, print_json, progress_bar, show
 
 app = typer.Typer()
 
+_OUT = Path("demo-output")
 _CLIPS, _UNSEEN, _MODEL, _MARK = "clips", "unseen.mp4", "model", ".kinesight-demo"
 _CLIPS_PER_ACTION = 10
 _UNSEEN_ACTION = "jump"
@@ -25,21 +24,20 @@ _UNSEEN_ACTION = "jump"
 @app.command()
 def demo(
     data: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[DATA]", exists=True, help="Your own class folders or label file, if any."
-        ),
+        Path | None, typer.Argument(metavar="[DATA]", help="Your own class folders or label file.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where all of it goes.")] = Path(
-        "demo-output"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where all of it goes.")] = _OUT,
+    as_json: JsonFlag = False,
 ) -> None:
     """Train on drawn figures, or on DATA, and predict a clip that the model has not seen."""
     require_extras("worker", "trainer")
+    from kinesight.predictor import Predictor
     from kinesight.settings import Settings
     from kinesight_cli.dataset import read_dataset
 
     settings = Settings()
+    if data and not data.exists():
+        raise NotFoundError(f"{data} is no folder or label file.")
     _claim(out)
     dataset = read_dataset(str(data or _draw_clips(out)), settings)
     note("The first run on a machine also downloads and prepares the pretrained models.")
@@ -48,16 +46,22 @@ def demo(
 
     model = out / _MODEL
     outcome, left_out = train_model(dataset, Recipe(), model, settings)
-    show_training(outcome.metrics)
+    video, labels, start, end = out / _UNSEEN, [_UNSEEN_ACTION], None, None
     if data:
         held_out = outcome.test.examples[0]
-        video, truth = dataset.paths[held_out.clip], ", ".join(held_out.labels)
-        _show_prediction(model, video, truth, settings, held_out.clip.start, held_out.clip.end)
+        video, labels = dataset.paths[held_out.clip], list(held_out.labels)
+        start, end = held_out.clip.start, held_out.clip.end
+    predictions = Predictor.load(model, settings).predict(video, start=start, end=end)
+    if as_json:
+        answer = {"video": str(video), "labels": labels, "predictions": [*map(asdict, predictions)]}
+        print_json(answer | {"test": outcome.metrics["test"], "report": str(model / REPORT_FILE)})
     else:
-        video = out / _UNSEEN
-        _show_prediction(model, video, _UNSEEN_ACTION, settings)
-    show(f"\nOpen the report in a browser: {model / REPORT_FILE}\n")
-    _show_next_steps(shlex.quote(str(model)), shlex.quote(str(video)), drawn=not data)
+        show_training(outcome.metrics)
+        part = f" from {start:g} s" if start else ""
+        show(f'\nThe model never saw {video}{part}, which shows "{", ".join(labels)}". It says:')
+        show("\n".join(f"  {each.score:6.1%}  {each.label}" for each in predictions))
+        show(f"\nOpen the report in a browser: {model / REPORT_FILE}\n")
+        _show_next_steps(shlex.quote(str(model)), shlex.quote(str(video)), drawn=not data)
     if left_out:
         note(f"Clips left out, as named above: {left_out}.")
         raise typer.Exit(1)
@@ -82,22 +86,6 @@ def _draw_clips(out: Path) -> Path:
                 advance(1)
     draw_clip(out / _UNSEEN, _UNSEEN_ACTION, _CLIPS_PER_ACTION + 1)
     return out / _CLIPS
-
-
-def _show_prediction(
-    model: Path,
-    video: Path,
-    truth: str,
-    settings: "Settings",
-    start: float | None = None,
-    end: float | None = None,
-) -> None:
-    from kinesight.predictor import Predictor
-
-    part = f" from {start:g} s" if start else ""
-    show(f'\nThe model never saw {video}{part}, which shows "{truth}". It says:')
-    for prediction in Predictor.load(model, settings).predict(video, start=start, end=end):
-        show(f"  {prediction.score:6.1%}  {prediction.label}")
 
 
 def _show_next_steps(model: str, video: str, *, drawn: bool) -> None:

@@ -52,9 +52,9 @@ class Figure:
         oval(picture, ground, self._height * np.array([0.2, 0.03]), tuple(shadowed))
         far_light = 1 - 0.2 * sin(self._turn)
         self._arm(picture, seen(arms[0]), far_light)
-        for leg, light in zip(legs, (far_light, 1), strict=True):
-            stroke(picture, seen(leg), 0.075 * self._height, shaded(self._trousers, light))
-            shoe = seen(leg[-1] + np.outer([0, 0.06], _AHEAD) - 0.015 * _UP)
+        for joints, light in zip(legs, (far_light, 1), strict=True):
+            stroke(picture, seen(joints), 0.075 * self._height, shaded(self._trousers, light))
+            shoe = seen(joints[-1] + np.outer([0, 0.06], _AHEAD) - 0.015 * _UP)
             stroke(picture, shoe, 0.05 * self._height, shaded((245, 245, 240), light))
         head = (_SPINE + 0.135) * spine
         stroke(picture, seen(np.array([_SPINE * spine, head])), 0.045 * self._height, self._skin)

@@ -60,7 +60,8 @@ class Verdicts:
 
     def mistakes(self) -> list[Mistake]:
         """The most confident first."""
-        return sorted(map(self._mistake, np.flatnonzero(self.wrong)), key=lambda m: -m.margin)
+        rows = np.flatnonzero(self.wrong).tolist()
+        return sorted(map(self._mistake, rows), key=lambda mistake: -mistake.margin)
 
     def likely_wrong_labels(self) -> list[Mistake]:
         return [mistake for mistake in self.mistakes() if mistake.margin >= _DOUBTING_MARGIN]
