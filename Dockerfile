@@ -1,11 +1,11 @@
 # Two images: `predictor` has no torch, and `full` also extracts and trains, on CPU or GPU.
-FROM python:3.11.14-slim-bookworm AS python
+FROM python:3.11.14-slim-bookworm AS base
 
-FROM python AS wheel
+FROM base AS wheel
 COPY . /source
 RUN pip wheel --no-deps --wheel-dir /wheel /source
 
-FROM python AS predictor-packages
+FROM base AS predictor-packages
 COPY requirements/predictor.txt /
 RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --no-deps -r /predictor.txt
 
@@ -13,7 +13,7 @@ FROM predictor-packages AS full-packages
 COPY requirements/all.txt /
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps -r /all.txt
 
-FROM python AS runtime
+FROM base AS runtime
 RUN useradd --create-home --uid 10001 kinesight && install -d -o kinesight /cache
 ENV PATH=/opt/venv/bin:$PATH \
     PYTHONUNBUFFERED=1 \
