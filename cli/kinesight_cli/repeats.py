@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from kinesight.errors import UsageError
 from kinesight.features import Features
 from kinesight.labels import write_labels
+from kinesight.model_card import CARD_FILE
 from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight_cli.dataset import Dataset, extracted, grouped
@@ -42,6 +44,8 @@ def train_each(
     datasets: Iterable[tuple[str, Dataset]], recipe: Recipe, out: Path, settings: Settings
 ) -> dict[str, Any]:
     """Writes an ordinary model folder for each, and the summary that it returns."""
+    if (out / SUMMARY_FILE).exists() and not any(out.glob(f"*/{CARD_FILE}")):
+        raise UsageError(f"{out / SUMMARY_FILE} is not Kinesight's: choose another --out.")
     runs, left_out = {}, 0
     for name, dataset in datasets:
         note(f"Training {name}")

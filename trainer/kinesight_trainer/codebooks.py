@@ -22,7 +22,7 @@ _TRAJECTORY_MIXTURE_SIZE = 64
 
 def fit_codebooks(features: Features, clips: Sequence[Clip], seed: int) -> Arrays:
     """What `kinesight.teacher_vectors` needs, as `<teacher>/<part>/<array>`."""
-    codebooks = {}
+    codebooks: Arrays = {}
     for title, spec in titles(features.preset.teachers).items():
         if spec.family != "idt":
             continue

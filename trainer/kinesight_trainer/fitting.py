@@ -41,7 +41,10 @@ def fit_models(material: Material, recipe: Recipe) -> Models:
     by_name = {"probe": probe, "rgb_only": served}
     if exact:
         by_name["exact"] = exact = fused(exact, others_when_exact, material)
-    details = {"rgb_only": served.details | rgb_only.details, "exact": exact and exact.details}
+    details = {
+        "rgb_only": served.details | rgb_only.details,
+        "exact": exact.details if exact else None,
+    }
     return Models(by_name, falls_back, details)
 
 

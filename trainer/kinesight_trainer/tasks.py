@@ -55,7 +55,7 @@ class Task:
         """What a least-squares classifier aims at. An action's is its verb's plus its noun's."""
         if not self.parts:
             return truth.astype(np.float32)
-        return sum(truth @ has @ has.T for _, has in self.parts.values()) / len(self.parts)
+        return np.mean([truth @ has @ has.T for _, has in self.parts.values()], axis=0)
 
     def clip_weights(self, truth: np.ndarray) -> np.ndarray:
         """(clips,) with a mean of 1, so that a rare class counts nearly as much as a common one."""

@@ -101,7 +101,9 @@ class _Extraction:
             for ticks, run in _runs([each for each in lessons if bool(each[0].needs) == second]):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
-            self._save_clip(ticks, self._sampler(ticks).read(self._video))
+            sampler = self._sampler(ticks)
+            sampler.read(self._video)
+            self._save_clip(ticks, sampler)
             yield
 
     def _sweep(self, ticks: range, lessons: list[Lesson]) -> Iterator[None]:

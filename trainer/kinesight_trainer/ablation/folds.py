@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -37,9 +38,7 @@ class Folds:
         self._task, self._truth = task, task.truth(examples)
         self._held = cross_validation(examples, count, seed)
         self._inner = [
-            np.array(
-                grouped_folds([examples[i] for i in np.flatnonzero(~held)], _INNER_FOLDS, seed=seed)
-            )
+            np.array(grouped_folds(list(compress(examples, ~held)), _INNER_FOLDS, seed=seed))
             for held in self._held
         ]
 

@@ -13,7 +13,7 @@ from kinesight.features import Features, titles
 from kinesight.store import Arrays
 from kinesight.teacher_vectors import paper_descriptors, sketched
 from kinesight_trainer.material import stacked
-from kinesight_trainer.paper.targets import draw_sketches, fit_paper_codebooks
+from kinesight_trainer.paper.targets import draw_sketches, fit_paper_codebooks, stream_seed
 
 # The last is large enough to show what the others lose.
 SKETCH_SIZES = (512, 1024, 8192)
@@ -44,14 +44,16 @@ def read_variants(
             for stream, target in sketched(descriptors, drawn, size).items()
         }
         return variants | {
-            f"moments/{name}": count_sketch(sigme(descriptor), sketch_size, seed)
-            for name, descriptor in _moment_variants(features, clip).items()
+            f"moments/{title}/{name}": count_sketch(
+                sigme(each), sketch_size, stream_seed(title, seed)
+            )
+            for (title, name), each in _moment_variants(features, clip).items()
         }
 
     return stacked(read, clips, threads)
 
 
-def _moment_variants(features: Features, clip: Clip) -> dict[str, np.ndarray]:
+def _moment_variants(features: Features, clip: Clip) -> dict[tuple[str, str], np.ndarray]:
     descriptors, ticks = {}, features.ticks(clip)
     for title, spec in titles(features.preset.teachers).items():
         if spec.family not in ("odf", "sdf"):
@@ -63,6 +65,7 @@ def _moment_variants(features: Features, clip: Clip) -> dict[str, np.ndarray]:
         }
         for name, options in MOMENT_VARIANTS.items():
             if chosen := parts.get(options.rbf):
-                fewer = chosen | {"subspace": chosen["subspace"][: options.singular_vectors]}
-                descriptors[f"{title}/{name}"] = joined_moments(fewer, options.moments)
+                fewer = chosen.copy()
+                fewer["subspace"] = chosen["subspace"][: options.singular_vectors]
+                descriptors[title, name] = joined_moments(fewer, options.moments)
     return descriptors

@@ -20,6 +20,8 @@ STREAM_WIDTH = 1000
 _CONVOLVED_WIDTH = 256
 _MOTION_WIDTH = 128
 _FITTING_CLIPS = 1000
+# Batch norm would blow up a coordinate that hardly varied in training, such as a rare word's.
+_LEAST_VARIANCE = 0.01
 
 Tensors = dict[str, Tensor]
 
@@ -90,7 +92,10 @@ class PaperHead(nn.Module):
         self.to_classes = torch.cat(words) if words else None
         width = (1 + len(real)) * choices.sketch_size
         outputs = sum(map(len, words)) or len(task.classes)
-        self.prednet = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, outputs))
+        self.norm = nn.BatchNorm1d(width, _LEAST_VARIANCE, momentum=None)
+        self.prednet = nn.Sequential(self.norm, nn.Linear(width, outputs))
+        # The calibration, which is set after training.
+        self.slope, self.shift = 1.0, torch.zeros(len(task.classes))
 
     def forward(self, inputs: Tensors) -> Tensors:
         streams = self.streams(self.intake(inputs))
@@ -100,14 +105,9 @@ class PaperHead(nn.Module):
     def logits(self, streams: Tensor, targets: Tensors) -> Tensor:
         pooled = streams.amax(dim=1) if self.takes_maximum else self.pooled(streams, self.shares)
         logits = self.prednet(torch.cat([pooled, *(targets[name] for name in self.real)], dim=1))
-        return logits if self.to_classes is None else logits @ self.to_classes
+        logits = logits if self.to_classes is None else logits @ self.to_classes
+        return self.slope * logits + self.shift
 
     @staticmethod
     def pooled(streams: Tensor, shares: Tensor) -> Tensor:
         return (streams * shares[:, None]).sum(dim=1)
-
-    def calibrate(self, slope: float, shift: float) -> None:
-        """Makes the logits `slope * logits + shift`. Verbs and nouns would each add the shift."""
-        weight, bias = self.prednet[1].parameters()
-        weight.mul_(slope)
-        bias.mul_(slope).add_(shift / max(1, len(self.task.parts)))

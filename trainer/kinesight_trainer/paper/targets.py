@@ -19,7 +19,7 @@ WORDS = 1000
 
 def fit_paper_codebooks(features: Features, clips: Sequence[Clip], seed: int) -> Arrays:
     """The PCA, mixture and k-means centres that `paper_descriptors` needs."""
-    codebooks = {}
+    codebooks: Arrays = {}
     for title, spec in titles(features.preset.teachers).items():
         if spec.family != "idt":
             continue
@@ -36,9 +36,14 @@ def fit_paper_codebooks(features: Features, clips: Sequence[Clip], seed: int) ->
 
 
 def draw_sketches(descriptors: Arrays, size: int, seed: int) -> Arrays:
-    """A sketch for each of any one clip's descriptors. Other streams make no difference to it."""
-    sketches = {}
+    """A sketch for each of any one clip's descriptors."""
+    sketches: Arrays = {}
     for name, descriptor in descriptors.items():
-        buckets, signs = draw_sketch(len(descriptor), size, zlib.crc32(name.encode(), seed))
+        buckets, signs = draw_sketch(len(descriptor), size, stream_seed(name, seed))
         sketches |= {f"{name}/buckets": buckets, f"{name}/signs": signs}
     return sketches
+
+
+def stream_seed(name: str, seed: int) -> int:
+    """Each stream has a sketch of its own, to which other streams make no difference."""
+    return zlib.crc32(name.encode(), seed)

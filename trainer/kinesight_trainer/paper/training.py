@@ -83,7 +83,7 @@ class _Training:
 
         head.requires_grad_(False)
         slope, shift = calibration(self._held_out().numpy() / _LOGIT_SPAN + 0.5, labels)
-        head.calibrate(slope / _LOGIT_SPAN, slope / 2 + shift)
+        head.slope, head.shift = slope / _LOGIT_SPAN, torch.tensor(slope / 2 + shift).float()
         details: dict[str, Any] = {
             "validation_loss": curves.pop("validation") if validating.any() else [],
             "training_loss": {name: curves[name] for name in ("labels", "streams") if curves[name]},
@@ -101,6 +101,8 @@ class _Training:
 
     def _epoch(self, optimiser: torch.optim.Optimizer) -> dict[str, float]:
         self._head.train()
+        # The last epoch's statistics are served: a running mean would lag behind on few clips.
+        self._head.norm.reset_running_stats()
         order = self._learning[torch.randperm(len(self._learning))]
         batches = order.tensor_split(max(1, round(len(order) / self._choices.batch_clips)))
         means: dict[str, float] = defaultdict(float)

@@ -33,7 +33,7 @@ def accuracies(
     """Of each target alone, and of each group's mean target."""
     alone = {name: score(rows) for name, rows in targets.items()}
     return alone | {
-        group: score(np.mean([targets[name] for name in members], axis=0, dtype=np.float32))
+        group: score(np.array([targets[name] for name in members], np.float32).mean(axis=0))
         for group, members in groups.items()
         if group not in alone
     }
