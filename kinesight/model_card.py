@@ -41,7 +41,7 @@ class ModelCard(BaseModel):
     # Timelines: how much video one score covers, the quiet class, and the least score reported.
     window_seconds: float = 2.0
     background: str | None = None
-    threshold: float = 0.5
+    threshold: float = 0.0
 
 
 def read_card(folder: Path) -> ModelCard:

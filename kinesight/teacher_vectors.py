@@ -6,6 +6,7 @@ from kinesight.clips import Clip
 from kinesight.descriptors import bag_of_words, fisher_vectors, project, sdf_vectors, sigme
 from kinesight.descriptors.blocks import apply_sketch, normalised
 from kinesight.descriptors.describe import box_vectors
+from kinesight.descriptors.mirror import mirrored_trajectories
 from kinesight.features import Features, titles
 from kinesight.store import Arrays
 from kinesight.teachers import TeacherSpec
@@ -75,6 +76,9 @@ def _vector(features: Features, clip: Clip, spec: TeacherSpec, codebooks: Arrays
     seen = features.observations(clip, spec)
     # Sets are summed: from the few frames that are sampled, higher moments are mostly noise.
     if spec.family == "idt":
+        rows = seen["descriptor"]
+        both = np.concatenate([rows, mirrored_trajectories(rows)])
+        seen = {"descriptor": both, "weight": np.tile(seen["weight"], 2)}
         parts = [_fisher_roots(seen, part, within(codebooks, part)) for part in TRAJECTORY_PARTS]
     elif spec.family == "odf":
         confidence = seen["confidence"].astype(np.float32)

@@ -43,5 +43,7 @@ def test_the_export_takes_every_shape_of_clip(network, tmp_path):
     graph = Graph(tmp_path / "motion.onnx")
     for shape in ((1, 6), (1, 50), (5, 10)):
         steps = np.random.default_rng(0).normal(0, 0.1, (*shape, 36, 48, 3)).astype(np.float16)
-        expected = network(torch.tensor(steps)).numpy()
-        assert (graph(steps=steps)["motion"] * expected).sum() > 0.9999
+        expected, _ = network(torch.tensor(steps))
+        assert (graph(steps=steps)["motion"] * expected.numpy()).sum() > 0.9999
+        mirrored = steps[:, :, :, ::-1] * np.float16([-1, 1, 1])
+        assert (graph(steps=mirrored)["mirrored_motion"] * expected.numpy()).sum() > 0.9999

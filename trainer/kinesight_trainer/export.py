@@ -13,7 +13,8 @@ from kinesight_trainer.pathway import MotionPathway
 
 def export_pathway(pathway: MotionPathway, path: Path) -> None:
     steps = torch.zeros(2, 8, GRID_WH[1], GRID_WH[0], 3, dtype=torch.float16)
-    _export(pathway, {"steps": steps}, ["motion"], {"steps": {0: "runs", 1: "length"}}, path)
+    outputs = ["motion", "mirrored_motion"]
+    _export(pathway, {"steps": steps}, outputs, {"steps": {0: "runs", 1: "length"}}, path)
 
 
 def export_head(head: nn.Module, inputs: Arrays, path: Path) -> None:

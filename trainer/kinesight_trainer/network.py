@@ -22,7 +22,14 @@ HALLUCINATED = "hallucinated_"
 _STREAM_SIZE = 64
 _PROJECTION_CLIPS = 1000
 # Where the search for each block's weight starts.
-_FIRST_WEIGHTS = {PROBE_BLOCK: 0.1, "layers": 0.7, "sequence": 0.5, "texture": 0.4, "motion": 1.1}
+_FIRST_WEIGHTS = {
+    PROBE_BLOCK: 0.1,
+    "layers": 0.7,
+    "sequence": 0.4,
+    "texture": 0.4,
+    "motion": 0.2,
+    "motion_either_way": 1.1,
+}
 _FIRST_STREAM_WEIGHT = 0.02
 _FIRST_TEACHER_WEIGHT = {"idt": 1.0}
 _FIRST_OTHER_TEACHER_WEIGHT = 0.05
@@ -38,6 +45,9 @@ def direct_blocks(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     if frames.shape[1] > 1:
         blocks["sequence"] = frames.flatten(1)
     blocks |= {name: inputs[name] for name in ("texture", "motion") if name in inputs}
+    if "mirrored_motion" in inputs:
+        # Where left and right are the classes, validation moves the weight back to `motion`.
+        blocks["motion_either_way"] = inputs["motion"] + inputs["mirrored_motion"]
     return {name: normalize(block) for name, block in blocks.items()}
 
 
@@ -131,8 +141,11 @@ def _fit_stream(material: Material, title: str, blocks: Blocks) -> tuple[Linear,
     targets = np.concatenate(
         [project(batch, projection["mean"], projection["components"]) for batch in batches]
     )
-    watches_motion = isinstance(material.teachers[title], FlowSpec)
-    names = ["motion"] if watches_motion else sorted({PROBE_BLOCK, "layers", "texture"} & {*blocks})
+    teacher = material.teachers[title]
+    names = sorted({PROBE_BLOCK, "layers", "texture"} & {*blocks})
+    if isinstance(teacher, FlowSpec):
+        # Trajectories are pooled with their mirror images.
+        names = ["motion_either_way" if teacher.family == "idt" else "motion"]
     linear, held_out = fit_ridge(
         {name: Standardised(blocks[name]) for name in names},
         dict.fromkeys(names, 2 / len(names)),

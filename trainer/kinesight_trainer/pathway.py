@@ -85,8 +85,12 @@ class MotionPathway(nn.Module):
         self.coder = coder
         self.codebook = {name: torch.tensor(array) for name, array in codebook.items()}
 
-    def forward(self, steps: Tensor) -> Tensor:
-        """One clip's steps to (1, 8192)."""
+    def forward(self, steps: Tensor) -> tuple[Tensor, Tensor]:
+        """One clip's steps to a vector (1, 8192), and the same for its mirror image."""
+        steps = steps.float()
+        return self._vector(steps), self._vector(steps.flip(3) * torch.tensor([-1.0, 1, 1]))
+
+    def _vector(self, steps: Tensor) -> Tensor:
         cells = histograms(steps)
         codes, weights = [], []
         # Coarse cells see large and fast movements as fine cells see small ones.

@@ -12,6 +12,7 @@ _MEANINGS = {
     "sequence": "the frames in their order",
     "texture": "fine detail",
     "motion": "the motion pathway",
+    "motion_either_way": "the motion pathway, left and right alike",
     "haf": "the backbone's features, with no teacher",
     "sdf_motion": "where things move",
     "fused": "a further backbone",
