@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/kinesight demo $${DEMO_DATA:+-- "$$DEMO_DATA"}
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 lint: install
 	$(BIN)/ruff check .

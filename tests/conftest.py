@@ -5,7 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+# Tests run side by side, and thread pools that share cores waste most of their time spinning.
+for name in ("KINESIGHT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -36,9 +41,16 @@ class Command(subprocess.CompletedProcess):
 
 
 @pytest.fixture(scope="session")
-def session_store(tmp_path_factory):
+def run_folder(tmp_path_factory):
+    """Shared by all the processes of this run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def session_store(run_folder):
     """One store for the whole run, so that no clip is extracted twice. TEST_STORE keeps it."""
-    return Path(os.environ.get("TEST_STORE") or tmp_path_factory.mktemp("store"))
+    return Path(os.environ.get("TEST_STORE") or run_folder / "store")
 
 
 @pytest.fixture(scope="session")
@@ -63,8 +75,10 @@ def kinesight(session_store):
 
 
 @pytest.fixture(scope="session")
-def weizmann_model(kinesight, data, tmp_path_factory):
+def weizmann_model(kinesight, data, run_folder):
     """The default model, trained on six people. Their clips' features are in `session_store`."""
-    folder = tmp_path_factory.mktemp("weizmann") / "model"
-    kinesight("train", data / "weizmann" / "split.csv", "--out", folder)
+    folder = run_folder / "weizmann-model"
+    with FileLock(run_folder / "weizmann.lock"):
+        if not (folder / "model.json").exists():
+            kinesight("train", data / "weizmann" / "split.csv", "--out", folder, threads=2)
     return folder

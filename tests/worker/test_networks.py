@@ -46,14 +46,16 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
     stock = xclip.load_xclip(XCLIP.weights)
     for layer in stock.vision_model.encoder.layers:
         layer.num_frames = XCLIP.frames
-    backbone = Backbone(XCLIP, ON_CPU)
+    # Where there is a GPU, its half precision is held to the same tolerance.
+    backbones = [Backbone(XCLIP, ON_CPU), Backbone(XCLIP, Settings(device="auto"))]
     for path in sorted(data.glob("hmdb10/*/*.mp4"))[::400]:
         with open_video(path) as video:
             pixels = ClipSampler(ticks_between(0, None, video.seconds), XCLIP).read(video).pixels()
         scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         pooled = stock.vision_model(torch.tensor(scaled).float().permute(0, 3, 1, 2)).pooler_output
         expected = stock.visual_projection(pooled).numpy()
-        assert cosines(backbone.encode(pixels)["frames"], expected).mean() > 0.99
+        for backbone in backbones:
+            assert cosines(backbone.encode(pixels)["frames"], expected).mean() > 0.99
 
     from transformers import AutoTokenizer
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -54,9 +55,11 @@ def fit_pathway(
     chosen = random.permutation(len(clips))[:_MOST_CLIPS]
     teachers = [spec for spec in features.preset.teachers if isinstance(spec, Trajectories)]
     teacher = teachers[0] if teachers and alpha else None
-    lessons = _gather(features, [clips[i] for i in chosen], truth[chosen], teacher, random)
-    coder, curves = _train(lessons, task, alpha if teacher else 0)
-    return pathway.MotionPathway(coder, _fit_codebook(coder, lessons.slices, seed)), curves
+    # Steps this small gain little from threads, and on a busy machine lose a great deal.
+    with threadpool_limits(1):
+        lessons = _gather(features, [clips[i] for i in chosen], truth[chosen], teacher, random)
+        coder, curves = _train(lessons, task, alpha if teacher else 0)
+        return pathway.MotionPathway(coder, _fit_codebook(coder, lessons.slices, seed)), curves
 
 
 def _gather(

@@ -1,0 +1,63 @@
+"""The wheel, in an environment of its own with only the plain install's locked packages."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+SOURCES = ("kinesight", "worker", "trainer", "services", "cli")
+
+
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("kinesight-*.whl"))
+
+
+def test_the_wheel_holds_every_source_file_and_no_stray_package(wheel):
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    expected = {
+        file.relative_to(ROOT if folder == "kinesight" else ROOT / folder).as_posix()
+        for folder in SOURCES
+        for file in (ROOT / folder).rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    assert packed == expected
+
+
+def test_a_plain_install_predicts_with_no_torch_and_no_network(
+    wheel, weizmann_model, data, tmp_path
+):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    programs, lock = tmp_path / "env" / "bin", ROOT / "requirements" / "predictor.txt"
+    pip("--python", programs / "python", "install", "--no-compile", "--constraint", lock, wheel)
+    assert not list(tmp_path.glob("env/lib/*/site-packages/torch*"))
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "no_network.pth").write_text(
+        "import os, sys; sys.addaudithook(lambda event, _: event in "
+        "('socket.connect', 'socket.getaddrinfo') and os._exit(99))\n"
+    )
+
+    def kinesight(*arguments):
+        home = {"HOME": str(tmp_path), "PATH": os.defpath}
+        command = [programs / "kinesight", *arguments, "--json"]
+        done = subprocess.run(command, cwd=tmp_path, env=home, capture_output=True, text=True)
+        assert done.stdout, done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    clip = data / "weizmann" / "jack" / "daria_jack.avi"
+    status, answer = kinesight("predict", clip, "--model", weizmann_model)
+    assert (status, answer["predictions"][0]["label"]) == (0, "jack")
+    status, answer = kinesight("train", data / "weizmann", "--out", "model")
+    assert status == 2
+    assert "worker" in answer["error"]["message"]
