@@ -42,7 +42,8 @@ def show_training(metrics: dict[str, Any]) -> None:
     show_figures("Test clips", metrics["test"])
     if metrics["leak_free_test"]:
         show_figures("Of groups not trained on", metrics["leak_free_test"])
-    show("probe: the backbone alone. rgb_only: your model. exact: with the real teachers too.")
+    exact = " exact: with the real teachers too." if "exact" in metrics["test"] else ""
+    show(f"probe: the backbone alone. rgb_only: your model.{exact}")
     if metrics["fell_back_to_probe"]:
         show("The probe did better on validation clips, so it is the model that is served.")
     if alarms := metrics["false_alarms"]:

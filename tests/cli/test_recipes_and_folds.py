@@ -10,7 +10,7 @@ from kinesight.backbones import RESNET18
 
 PEOPLE, ACTIONS = ("daria", "denis", "eli", "ido"), ("bend", "jack", "walk")
 OWN_FEATURES = """
-teachers = []
+teachers = [{ name = "motion_saliency" }]
 backbone = { name = "files", folder = "features", width = 6, frames = 4 }
 network = { name = "pyramid" }
 """
@@ -42,7 +42,9 @@ def test_folds_of_a_pyramid_on_own_features_fused_with_flow(kinesight, data, lab
         "train", labels, "--recipe", tmp_path / "r.toml", "--folds", 2, "--out", out, "--json"
     ).lines
     assert summary == json.loads((out / "summary.json").read_text())
-    assert summary["test"]["rgb_only"]["accuracy"] > 0.9
+    assert min(summary["test"][mode]["accuracy"] for mode in ("rgb_only", "exact")) > 0.9
+    details = json.loads((out / "fold-1" / "metrics.json").read_text())["details"]
+    assert list(details["exact"]["fusion"]) == ["network", "fused_1", "sdf_motion", "all"]
     probes = [run["probe"]["accuracy"] for run in summary["runs"].values()]
     assert summary["test"]["probe"]["accuracy"] == pytest.approx(statistics.mean(probes))
     assert summary["standard_deviation"]["probe"]["accuracy"] == pytest.approx(
@@ -80,9 +82,7 @@ def test_the_mean_over_official_splits(kinesight, data, labels, tmp_path):
 
 
 def test_ablate(kinesight, labels, tmp_path):
-    teacher = 'teachers = [{ name = "motion_saliency" }]'
-    recipe = OWN_FEATURES.replace("teachers = []", teacher)
-    (tmp_path / "r.toml").write_text(recipe)
+    (tmp_path / "r.toml").write_text(OWN_FEATURES)
     [result] = kinesight(
         "ablate", labels, "--recipe", "r.toml", "--folds", 2, "--json", cwd=tmp_path
     ).lines

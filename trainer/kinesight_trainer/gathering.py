@@ -43,11 +43,12 @@ def read_inputs(
 
 
 def read_targets(
-    clips: Sequence[Clip], features: Features, recipe: Recipe, folder: Path, threads: int
+    examples: Sequence[Example], features: Features, recipe: Recipe, folder: Path, threads: int
 ) -> Arrays:
     """Saves the codebooks too. Fisher vectors are sketched as they are read, and never kept."""
-    size = recipe.sketch_size
-    codebooks = (fit_paper_codebooks if size else fit_codebooks)(features, clips, recipe.seed)
+    size, clips = recipe.sketch_size, [example.clip for example in examples]
+    training = [example.clip for example in examples if example.split != "val"] or clips
+    codebooks = (fit_paper_codebooks if size else fit_codebooks)(features, training, recipe.seed)
     if size:
         codebooks |= draw_sketches(
             paper_descriptors(features, clips[0], codebooks), size, recipe.seed
@@ -58,4 +59,6 @@ def read_targets(
 
 def save_arrays(arrays: Arrays, path: Path) -> None:
     """safetensors writes an array's memory as it lies, which would scramble a transposed one."""
-    safetensors.numpy.save_file({k: np.ascontiguousarray(v) for k, v in arrays.items()}, path)
+    ordered = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    # Not `save_file`, whose files only their owner can read.
+    path.write_bytes(safetensors.numpy.save(ordered))

@@ -139,7 +139,7 @@ def _gather(
         pathway, curves = write_pathway(examples, labels.task, features, recipe, folder)
     inputs = read_inputs(clips, features, pathway, settings.threads)
     on_stage("Encoding what the teachers saw")
-    vectors = read_targets(clips, features, recipe, folder, settings.threads)
+    vectors = read_targets(examples, features, recipe, folder, settings.threads)
     folds = np.array(grouped_folds(examples, 10, seed=recipe.seed))
     return Material(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves
 

@@ -63,7 +63,7 @@ def run_ablation(
         inputs = read_inputs(clips, features, pathway, threads)
         on_stage("Encoding what the teachers saw")
         default = recipe.model_copy(update={"network": RidgeNetwork()})
-        vectors = read_targets(clips, features, default, Path(scratch), threads)
+        vectors = read_targets(examples, features, default, Path(scratch), threads)
     variants = read_variants(clips, features, network.sketch_size, recipe.seed, threads)
 
     on_stage("Fitting SVMs")

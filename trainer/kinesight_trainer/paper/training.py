@@ -126,7 +126,7 @@ class _Training:
         if self._groups:
             wanted = torch.stack([targets[name] for name in head.names[:-1]], dim=1)
             saw_anything = wanted.any(dim=2)
-            errors = (streams[:, :-1] - wanted).square().mean(dim=2) * saw_anything
+            errors = (streams[:, :-1] - wanted).square().sum(dim=2) * saw_anything
             losses["streams"] = (errors.sum(dim=0) / saw_anything.sum(dim=0).clamp(min=1)).mean()
         return losses
 
