@@ -7,7 +7,7 @@ from kinesight.errors import UsageError
 
 _MODULES = {
     "worker": ("numba", "onnx", "timm", "torch", "torchvision", "transformers"),
-    "trainer": ("onnx", "scipy", "sklearn", "torch"),
+    "trainer": ("matplotlib", "onnx", "scipy", "sklearn", "torch"),
 }
 
 

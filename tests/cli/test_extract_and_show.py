@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -58,13 +56,6 @@ def test_a_model_out_of_reach_is_one_sentence(kinesight, walk, tmp_path, monkeyp
     done = kinesight("extract", walk, "--json", status=1, store_url=tmp_path, cache_dir=tmp_path)
     [line] = done.lines
     assert "could not be downloaded" in line["error"]["message"]
-
-
-def test_a_plain_install_is_told_the_extra():
-    code = "import sys; sys.modules['torch'] = None; from kinesight_cli.main import main; main()"
-    done = subprocess.run([sys.executable, "-c", code, "extract", "a.mp4"], capture_output=True)
-    assert done.returncode == 2
-    assert b"kinesight[worker]" in done.stderr
 
 
 def test_show_writes_a_video_or_a_sheet(kinesight, walk, tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag
 
 app = typer.Typer()
@@ -23,6 +24,7 @@ def trajectories(
     Videos are read at their own size and rate. No file is overwritten: a second video with the
     same stem gets <stem>-2.npy.
     """
+    require_extras("worker")
     from kinesight_cli.trajectory_files import write_all
 
     raise typer.Exit(0 if write_all(videos, out, as_json=as_json) else 1)

@@ -1,0 +1,30 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+EXTRAS = ["matplotlib", "numba", "onnx", "scipy", "sklearn", "timm", "torch", "transformers"]
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        ("ablate clips", "trainer"),
+        ("demo", "worker,trainer"),
+        ("download", "worker"),
+        ("export clips", "trainer"),
+        ("extract a.mp4", "worker"),
+        ("predict a.mp4", "worker"),
+        ("show a.mp4", "worker"),
+        ("train clips --out model", "worker,trainer"),
+        ("trajectories a.mp4 --out rows", "worker"),
+    ],
+)
+def test_a_plain_install_is_told_the_extra(command, extra, tmp_path):
+    hiding = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
+    script = f"{hiding}; from kinesight_cli.main import main; main()"
+    arguments = [sys.executable, "-c", script, *command.split(), "--json"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 2, done.stderr
+    assert f"kinesight[{extra}]" in json.loads(done.stdout)["error"]["message"]
