@@ -21,6 +21,14 @@ from kinesight.errors import FormatError, NotFoundError, UnavailableError, Usage
 FORMAT_VERSION = 1
 _FORMAT_KEY = "kinesight-store.json"
 _READ_AHEAD_BYTES = 2**21
+# The S3 client takes its credentials from any of these sets of variables.
+_CREDENTIAL_SOURCES = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_METADATA_ENDPOINT",),
+)
 
 Arrays = dict[str, np.ndarray]
 
@@ -217,6 +225,7 @@ class _RemoteFile(io.RawIOBase):
 def _s3(url: str) -> S3Store:
     if not url.startswith("s3://"):
         raise UsageError(f"The store must be a folder or s3://bucket, not {url}.")
+    _require_credentials(url, os.environ)
     options: Any = {"timeout": "1h", "read_timeout": "60s", "allow_http": True}
     # Enough for a hiccup. A longer outage is reported, and jobs wait it out.
     retries: Any = {
@@ -225,6 +234,15 @@ def _s3(url: str) -> S3Store:
         "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=2)},
     }
     return S3Store.from_url(url, client_options=options, retry_config=retries)
+
+
+def _require_credentials(url: str, variables: Mapping[str, str]) -> None:
+    """With none, the client would ask a cloud's metadata address, and elsewhere wait in vain."""
+    if not any(all(map(variables.get, names)) for names in _CREDENTIAL_SOURCES):
+        raise UsageError(
+            f"The store {url} needs credentials: set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT for an EC2 instance's role."
+        )
 
 
 def _entry(meta: Mapping[str, Any]) -> Entry:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight.errors import FormatError, NotFoundError, UsageError
-from kinesight.store import Store, _RemoteFile
+from kinesight.store import Store, _RemoteFile, _require_credentials
 
 
 def test_of_many_who_create_a_key_one_wins(tmp_path):
@@ -48,6 +48,16 @@ def test_other_addresses_and_newer_formats_are_refused(tmp_path):
     Store(tmp_path).put_json("kinesight-store.json", {"format_version": 2})
     with pytest.raises(FormatError, match="has format 2"):
         Store(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names", [("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), ("AWS_METADATA_ENDPOINT",)]
+)
+def test_a_bucket_needs_a_whole_set_of_credentials(names):
+    variables = dict.fromkeys(names, "given")
+    _require_credentials("s3://bucket", variables)
+    with pytest.raises(UsageError, match="s3://bucket needs credentials"):
+        _require_credentials("s3://bucket", variables | {names[-1]: ""})
 
 
 @given(st.lists(st.tuples(st.integers(0, 120), st.integers(0, 60)), max_size=8))
