@@ -1,6 +1,7 @@
 """Gathers the commands, and turns their errors into one sentence and an exit status."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -24,6 +25,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     _cap_threads()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows pipes and old locales cannot hold every name and label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False))
     except KeyboardInterrupt:

@@ -28,3 +28,9 @@ def test_a_plain_install_is_told_the_extra(command, extra, tmp_path):
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True)
     assert done.returncode == 2, done.stderr
     assert f"kinesight[{extra}]" in json.loads(done.stdout)["error"]["message"]
+
+
+def test_a_name_that_the_output_cannot_hold_is_escaped(kinesight, data, tmp_path, monkeypatch):
+    (tmp_path / "走.mp4").symlink_to(data / "videos" / "h264_10bit.mp4")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert kinesight("inspect", "走.mp4", cwd=tmp_path).stdout.startswith("\\u8d70.mp4: ")
