@@ -1,6 +1,6 @@
 def test_the_command_names_extracted_clips_that_move_alike(kinesight, data, tmp_path):
     def run(*arguments, status=0):
-        return kinesight(*arguments, "--preset", "fast", store_url=tmp_path, status=status)
+        return kinesight(*arguments, preset="fast", store_url=tmp_path, status=status)
 
     wave, runner, query = (
         data / "weizmann" / name

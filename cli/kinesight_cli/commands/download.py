@@ -1,21 +1,19 @@
 """`kinesight download`."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, note, print_json, show
+from kinesight_cli.recipes import PresetOption
 
 app = typer.Typer()
 
 
 @app.command()
 def download(
-    preset: Annotated[
-        str, typer.Option(envvar="KINESIGHT_PRESET", help="balanced, fast or paper.")
-    ] = "balanced",
+    preset: PresetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fetch and prepare all pretrained models, so that nothing needs the network afterwards."""
@@ -23,7 +21,7 @@ def download(
     import tempfile
 
     from kinesight.backbones import XCLIP
-    from kinesight.presets import preset_named
+    from kinesight.presets import DEFAULT_PRESET, preset_named
     from kinesight.settings import Settings
     from kinesight_cli.rehearsal import rehearsed_pipeline
     from kinesight_worker import weights
@@ -32,7 +30,7 @@ def download(
 
     # On a GPU nothing would be exported, and the other machine may have none.
     settings = Settings().model_copy(update={"device": "cpu"})
-    chosen = preset_named(preset)
+    chosen = preset_named(preset or DEFAULT_PRESET)
     checkpoints = []
     for each in dict.fromkeys([XCLIP.weights, *weights.named_in(chosen)]):
         note(f"Fetching {each.repository}")

@@ -7,6 +7,7 @@ import typer
 
 from kinesight.errors import NotFoundError, UsageError
 from kinesight_cli import output
+from kinesight_cli.recipes import PresetOption
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +30,7 @@ def similar(
     start: Annotated[float | None, typer.Option(min=0, help="Of the video, in seconds.")] = None,
     end: Annotated[float | None, typer.Option(help="Of the video, in seconds.")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many clips to list.")] = 10,
-    preset: Annotated[str, typer.Option(help="Whose features to search.")] = "balanced",
+    preset: PresetOption = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Find extracted clips that look or move like a video, or that fit a phrase."""
@@ -41,13 +42,13 @@ def similar(
     from itertools import islice
 
     from kinesight.features import Features
-    from kinesight.presets import preset_named
+    from kinesight.presets import DEFAULT_PRESET, preset_named
     from kinesight.search import SearchIndex, matches
     from kinesight.settings import Settings
     from kinesight.store import Store
     from kinesight_cli.text_queries import text_embedder
 
-    settings = Settings()
+    settings, preset = Settings(), preset or DEFAULT_PRESET
     features = Features(Store(settings.store_url), preset_named(preset))
     index = SearchIndex(features, settings.cache_dir / "index")
     index.reconcile(_note_backlog)
