@@ -4,11 +4,14 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kinesight.errors import KinesightError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, ProgressColumn
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
@@ -40,10 +43,24 @@ def print_error(error: KinesightError, *, as_json: bool, **context: str) -> None
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
     """Yields a function that advances the bar by a number of steps."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import MofNCompleteColumn
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+    with _progress(MofNCompleteColumn()) as progress:
         task = progress.add_task(title, total=total)
         yield lambda steps: progress.advance(task, steps)
+
+
+@contextmanager
+def fraction_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the fraction done so far."""
+    with _progress() as progress:
+        task = progress.add_task(title, total=1)
+        yield lambda fraction: progress.update(task, completed=fraction)
+
+
+def _progress(*more_columns: "ProgressColumn") -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    columns = (*Progress.get_default_columns(), *more_columns)
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kinesight.errors import DataError, UsageError, VideoError
-from kinesight_cli.output import print_error, print_json, progress_bar, show
+from kinesight_cli.output import fraction_bar, print_error, print_json, show
 
 if TYPE_CHECKING:
     from kinesight.labels import Row
@@ -118,14 +118,7 @@ def _timeline_with_progress(predictor: "Predictor", video: str) -> list["Segment
 
     if not sys.stderr.isatty():
         return timeline(predictor, video)
-    with progress_bar("Watching", 100) as advance:
-        shown = 0
-
-        def on_progress(fraction: float) -> None:
-            nonlocal shown
-            advance(round(100 * fraction) - shown)
-            shown = round(100 * fraction)
-
+    with fraction_bar("Watching") as on_progress:
         return timeline(predictor, video, on_progress=on_progress)
 
 

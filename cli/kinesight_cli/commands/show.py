@@ -59,14 +59,7 @@ def show(
             )
         clip = Clip(video_id(video), start, end)
         with replacing(out) as file:
-            with output.progress_bar("Extracting", 100) as advance:
-                percent = 0
-
-                def on_progress(fraction: float) -> None:
-                    nonlocal percent
-                    advance(round(100 * fraction) - percent)
-                    percent = round(100 * fraction)
-
+            with output.fraction_bar("Extracting") as on_progress:
                 pipeline.extract(video, [clip], name=str(video), on_progress=on_progress)
                 on_progress(1)
             if out.suffix.lower() == ".mp4":
