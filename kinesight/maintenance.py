@@ -1,5 +1,6 @@
 """What takes the store's space, whether its contents are whole, and what can go."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict
@@ -15,7 +16,7 @@ from kinesight.errors import FormatError, NotFoundError
 from kinesight.features import Facts, Features
 from kinesight.model_card import CARD_FILE
 from kinesight.presets import PRESETS, Preset
-from kinesight.registry import Registry, checksum
+from kinesight.registry import Registry
 from kinesight.store import Entry, Store
 
 # Anything younger may belong to an upload that is still under way.
@@ -102,7 +103,8 @@ def _damage_to(store: Store, key: str) -> Iterator[Damage]:
 def _fault_of(store: Store, key: str, sha256: str) -> str | None:
     try:
         with store.open(key) as file:
-            return None if checksum(file) == sha256 else "does not match its checksum"
+            found = hashlib.file_digest(file, "sha256").hexdigest()
+            return None if found == sha256 else "does not match its checksum"
     except NotFoundError:
         return "is missing"
 

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+import shutil
 import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -46,15 +47,6 @@ def read_metrics(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def checksum(file: BinaryIO, into: BinaryIO | None = None) -> str:
-    digest = hashlib.sha256()
-    while block := file.read(2**23):
-        digest.update(block)
-        if into:
-            into.write(block)
-    return digest.hexdigest()
-
-
 class Registry:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -72,7 +64,7 @@ class Registry:
         for path in sorted(folder.iterdir()):
             if path.is_file() and _is_plain_name(path.name):
                 with path.open("rb") as file:
-                    checksums[path.name] = checksum(file)
+                    checksums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
                 self.store.put(f"models/{card.version}/{path.name}", path, durable=True)
         model = PublishedModel(
             version=card.version,
@@ -158,8 +150,10 @@ class Registry:
         folder.mkdir(parents=True)
         for name, expected in model.checksums.items():
             key = f"models/{model.version}/{name}"
-            with self.store.open(key) as stored, (folder / Path(name).name).open("wb") as copy:
-                if checksum(stored, into=copy) != expected:
+            with self.store.open(key) as stored, (folder / Path(name).name).open("w+b") as copy:
+                shutil.copyfileobj(stored, copy)
+                copy.seek(0)
+                if hashlib.file_digest(copy, "sha256").hexdigest() != expected:
                     raise FormatError(f"{key} in the store {self.store.url} is damaged.")
 
     def _put_history(self, history: list[str]) -> None:

@@ -104,7 +104,7 @@ class Store:
         return None
 
     @contextmanager
-    def open(self, key: str) -> Iterator[BinaryIO]:
+    def open(self, key: str) -> Iterator[io.BufferedReader]:
         """The object as a seekable file, fetched as it is read."""
         if self.folder:
             with self._errors(key):
