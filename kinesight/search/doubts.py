@@ -72,6 +72,4 @@ def _scores(predictor: Predictor, store: Store, clip: Clip) -> np.ndarray:
         with suppress(NotFoundError):
             return predictor.stored_outputs(Features(store, card.preset), clip)["scores"]
     with Catalogue(store).open(clip.video_id) as source:
-        predictions = predictor.predict(source, start=clip.start, end=clip.end, top=None)
-    score_of = {prediction.label: prediction.score for prediction in predictions}
-    return np.array([score_of[label] for label in card.classes])
+        return predictor.video_scores(source, start=clip.start, end=clip.end)
