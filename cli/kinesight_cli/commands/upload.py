@@ -1,5 +1,6 @@
 """`kinesight upload`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from kinesight_cli.output import JsonFlag, note, print_error, print_json, progre
 
 if TYPE_CHECKING:
     from kinesight.client import Client
+    from kinesight.labels.rows import CheckedData
     from kinesight.uploading import Outcome
 
 app = typer.Typer()
@@ -40,8 +42,6 @@ def upload(
     as_json: JsonFlag = False,
 ) -> None:
     """Send clips and their labels to a server. Run it again to go on where it stopped."""
-    import shlex
-
     from kinesight.client import Client
     from kinesight.uploading import upload_dataset
 
@@ -85,10 +85,20 @@ def upload(
     failed, sent = len(outcomes) - len(good) + checked.left_out, sum(each.sent for each in good)
     (note if as_json else show)(
         f"Sent: {sent}. Already there: {len(good) - sent}. Failed: {failed}.\n"
-        f"To train, where the store is: kinesight train {shlex.quote(name)}"
+        f"To train, where the store is: {_training_command(name, checked)}"
     )
     if failed:
         raise typer.Exit(1)
+
+
+def _training_command(name: str, checked: "CheckedData") -> str:
+    """The store keeps labels, but not what they mean."""
+    words = ["kinesight", "train", name]
+    if checked.task == "verb_noun":
+        words += ["--task", checked.task]
+    if checked.background:
+        words += ["--background", checked.background]
+    return shlex.join(words)
 
 
 def _checked_name(name: str) -> str:
