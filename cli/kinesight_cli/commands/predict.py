@@ -43,6 +43,8 @@ def predict(
     is_live = any(map(timelines.is_live, videos))
     if is_live and len(videos) > 1:
         raise UsageError("A camera or stream is followed alone: name no other video with it.")
+    if is_live and table_format:
+        raise UsageError("A camera or stream gives lines of JSON, so leave out --format.")
     settings = Settings()
     folder = _model_folder(model, labels, settings)
     if is_live:
