@@ -44,7 +44,7 @@ def main() -> None:
 
 def _cap_threads() -> None:
     """These libraries size their thread pools once, when they are imported."""
-    if (threads := os.environ.get("KINESIGHT_THREADS", "")).isdecimal():
+    if (threads := os.environ.get("KINESIGHT_THREADS", "")).isdecimal() and int(threads):
         for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
             os.environ[f"{library}_NUM_THREADS"] = threads
         os.environ["OPENCV_FOR_THREADS_NUM"] = threads

@@ -34,3 +34,8 @@ def test_a_name_that_the_output_cannot_hold_is_escaped(kinesight, data, tmp_path
     (tmp_path / "走.mp4").symlink_to(data / "videos" / "h264_10bit.mp4")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert kinesight("inspect", "走.mp4", cwd=tmp_path).stdout.startswith("\\u8d70.mp4: ")
+
+
+def test_no_threads_is_a_wrong_setting(kinesight, tmp_path):
+    done = kinesight("trajectories", "a.mp4", "--out", tmp_path, threads=0, status=2)
+    assert "KINESIGHT_THREADS" in done.stderr
