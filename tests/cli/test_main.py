@@ -39,3 +39,8 @@ def test_a_name_that_the_output_cannot_hold_is_escaped(kinesight, data, tmp_path
 def test_no_threads_is_a_wrong_setting(kinesight, tmp_path):
     done = kinesight("trajectories", "a.mp4", "--out", tmp_path, threads=0, status=2)
     assert "KINESIGHT_THREADS" in done.stderr
+
+
+def test_json_before_a_subcommand_never_gives_text(kinesight):
+    [answer] = kinesight("models", "--json", "list", status=2).lines
+    assert answer["error"]["code"] == "wrong_usage"

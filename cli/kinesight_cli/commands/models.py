@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinesight.errors import UsageError
 from kinesight_cli.output import JsonFlag, print_json, show
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def models(context: typer.Context, as_json: JsonFlag = False) -> None:
     """List the store's models, publish one, make one live, or roll back."""
     if not context.invoked_subcommand:
         list_models(as_json)
+    elif as_json:
+        raise UsageError(f"Put --json after `models {context.invoked_subcommand}`.")
 
 
 @group.command("list")
@@ -86,15 +89,16 @@ def rollback(as_json: JsonFlag = False) -> None:
 def fetch(
     version: Version,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that does not exist yet.")],
+    as_json: JsonFlag = False,
 ) -> None:
     """Copy a model out of the store, for `predict --model`."""
-    from kinesight.errors import UsageError
-
     registry = _registry()
     try:
         registry.fetch(registry.get(version), out)
     except OSError as error:
         raise UsageError(f"{out} cannot be written: {error.strerror}.") from None
+    if as_json:
+        return print_json({"version": version, "folder": str(out)})
     show(f"Wrote {out}.")
 
 
