@@ -147,6 +147,11 @@ def test_verb_and_noun_with_the_papers_network_from_a_stored_data_set(kinesight,
         of_verb = sum(each["score"] for each in found if each["label"].startswith("jack"))
         assert found[0]["verb_score"] == pytest.approx(of_verb, abs=1e-5)
 
+    options = "--out", tmp_path / "npz", "--json"
+    lines = kinesight("extract", "pairs", *recipe, *options, store_url=store).lines
+    assert {line["id"] for line in lines} == set(ids.values())
+    assert np.load(lines[0]["file"])["sdf_motion"].shape == (556 * 5,)
+
     model, out = store / "models" / trained["model"], tmp_path / "export"
     kinesight("export", "pairs", "--model", model, "--out", out, store_url=store)
     widths = {file.stem: np.load(file).shape[1:] for file in out.glob("*.npy")}

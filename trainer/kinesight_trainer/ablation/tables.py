@@ -25,7 +25,7 @@ from kinesight_trainer.tasks import Task
 
 Table = dict[str, Figure]
 
-# The paper's schedule would take an hour over all variants.
+# The paper's schedule makes eight times as many updates, and there are dozens of runs.
 SHORT_SCHEDULE = PaperNetwork(
     epochs=12, equal_epochs=4, learning_rate=2e-3, halving_epochs=4, batch_clips=64
 )
