@@ -31,6 +31,8 @@ def fold_datasets(
     """Every group is tested once. Any split that the labels give is set aside."""
     prepared(dataset, recipe, settings)
     features = Features(Store(settings.store_url), recipe.preset)
+    # Clips that are marked test would get no group, and their scenes would then cross the folds.
+    dataset = replace(dataset, examples=[replace(e, split=None) for e in dataset.examples])
     dataset = grouped(extracted(dataset, features, settings), features)
     for number, held in enumerate(cross_validation(dataset.examples, count, recipe.seed), 1):
         examples = [

@@ -1,12 +1,17 @@
 import csv
 import json
 import statistics
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
 from kinesight.backbones import RESNET18
+from kinesight.settings import Settings
+from kinesight_cli.dataset import read_dataset
+from kinesight_cli.repeats import fold_datasets
+from kinesight_trainer.recipe import Recipe
 
 PEOPLE, ACTIONS = ("daria", "denis", "eli", "ido"), ("bend", "jack", "walk")
 OWN_FEATURES = """
@@ -62,6 +67,21 @@ def test_folds_of_a_pyramid_on_own_features_fused_with_flow(kinesight, data, lab
     ).lines
     assert "ira_jack.npy does not exist" in lines[0]["error"]["message"]
     assert lines[1]["predictions"][0]["label"] == "jack"
+
+
+def test_folds_keep_a_scene_together_though_its_clips_were_marked_test(
+    data, weizmann_model, session_store
+):
+    settings = Settings(store_url=str(session_store))
+    given = read_dataset(str(data / "weizmann" / "split.csv"), settings)
+    marked = replace(given, examples=[replace(e, group=None) for e in given.examples])
+    assert any(example.split == "test" for example in marked.examples)
+    for _, fold in fold_datasets(marked, 2, Recipe(), settings):
+        tested, trained = (
+            {e.group for e in fold.examples if e.split == side} for side in ("test", "train")
+        )
+        assert None not in tested | trained
+        assert not tested & trained
 
 
 def test_the_mean_over_official_splits(kinesight, data, labels, tmp_path):
