@@ -40,6 +40,8 @@ def evaluate(
     from kinesight.settings import Settings
     from kinesight_cli.dataset import read_dataset
 
+    if exact and timeline:
+        raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
     settings = Settings()
     predictor = Predictor.load(model, settings)
     dataset = read_dataset(
@@ -57,9 +59,12 @@ def evaluate(
     if timeline:
         if not dataset.paths:
             raise UsageError("--timeline scores videos on disk: give a label file or a folder.")
+        # A video is scored whole, so its ranges in other splits are no false alarms.
+        scored = {example.clip.video_id for example in dataset.examples}
         rows = [
             Row(dataset.paths[e.clip], e.labels, start=e.clip.start, end=e.clip.end)
-            for e in dataset.examples
+            for e in labelled
+            if e.clip.video_id in scored
         ]
         whole = evaluate_timelines(predictor, rows, as_json=as_json)
         raise typer.Exit(int(not whole or dataset.left_out > 0))

@@ -171,3 +171,17 @@ def test_evaluate_counts_an_unlabelled_action_as_a_false_alarm(
     assert scores["segment_f1"] == pytest.approx(2 / 3)
     assert scores["false_alarms_per_hour"] == pytest.approx(3600 / seconds)
     assert scores["frame_accuracy"] == pytest.approx(1 - (walk_end - walk_start) / seconds, abs=0.1)
+
+
+def test_a_range_of_another_split_is_no_false_alarm(
+    jack_then_walk, kinesight, weizmann_model, tmp_path
+):
+    path, _, truth = jack_then_walk
+    rows = [
+        f"{path},{label},{start},{end},{split}"
+        for (label, start, end), split in zip(truth, ("test", "train"), strict=True)
+    ]
+    (tmp_path / "truth.csv").write_text("\n".join(["path,label,start,end,split", *rows]))
+    options = ("--model", weizmann_model, "--timeline", "--json")
+    scores = kinesight("evaluate", tmp_path / "truth.csv", *options).lines[0]["timeline"]
+    assert (scores["events"], scores["false_alarms"]) == (2, 0)
