@@ -8,7 +8,7 @@ from typing import Any
 from kinesight.backbones import FeatureFiles
 from kinesight.catalogue import Catalogue
 from kinesight.clips import Clip, Example
-from kinesight.errors import DataError, KinesightError, NotFoundError, VideoError
+from kinesight.errors import DataError, KinesightError, NotFoundError, UsageError, VideoError
 from kinesight.feature_files import check_files
 from kinesight.features import Features
 from kinesight.model_card import TaskName
@@ -39,7 +39,7 @@ class Dataset:
 def read_dataset(data: str, settings: Settings, **options: Any) -> Dataset:
     """A folder or label file, or failing that a data set's name. `options` are `load_data`'s."""
     if not os.path.lexists(data):
-        if stored := stored_dataset(data, settings, options.get("background")):
+        if stored := stored_dataset(data, settings, **options):
             return stored
         raise NotFoundError(f"{data} is no folder or label file, nor a data set in the store.")
     checked = load_data(Path(data), settings=settings, **options)
@@ -49,11 +49,17 @@ def read_dataset(data: str, settings: Settings, **options: Any) -> Dataset:
     return Dataset(checked.examples, paths, task, checked.background, checked.left_out)
 
 
-def stored_dataset(name: str, settings: Settings, background: str | None = None) -> Dataset | None:
+def stored_dataset(
+    name: str, settings: Settings, *, background: str | None = None, **file_options: Any
+) -> Dataset | None:
     try:
-        return Dataset(Catalogue(Store(settings.store_url)).examples(name), background=background)
+        examples = Catalogue(Store(settings.store_url)).examples(name)
     except NotFoundError:
         return None
+    if given := next((option for option, value in file_options.items() if value), None):
+        flag = f"--{given.replace('_', '-')}"
+        raise UsageError(f"{name} is a data set in the store, and {flag} is for label files.")
+    return Dataset(examples, background=background)
 
 
 def extract_missing(dataset: Dataset, features: Features, settings: Settings) -> Failures:

@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+from kinesight.catalogue import Catalogue, LabelledClip
+from kinesight.store import Store
+
 EXTRAS = ["matplotlib", "numba", "onnx", "scipy", "sklearn", "timm", "torch", "transformers"]
 
 
@@ -44,3 +47,10 @@ def test_no_threads_is_a_wrong_setting(kinesight, tmp_path):
 def test_json_before_a_subcommand_never_gives_text(kinesight):
     [answer] = kinesight("models", "--json", "list", status=2).lines
     assert answer["error"]["code"] == "wrong_usage"
+
+
+@pytest.mark.parametrize("out", [(), ("--out", "model")])
+def test_a_stored_data_set_never_ignores_a_test_file(kinesight, tmp_path, out):
+    Catalogue(Store(tmp_path)).put_labels(LabelledClip(dataset="stored", video_id="0", name="a"))
+    arguments = "train", "stored", "--test", "test.csv", *out
+    assert "--test" in kinesight(*arguments, status=2, store_url=tmp_path, cwd=tmp_path).stderr

@@ -1,7 +1,7 @@
 """`kinesight train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,8 +48,6 @@ def train(
 ) -> None:
     """Learn the actions in labelled clips, and test the model on clips that it has not seen."""
     require_extras("worker", "trainer")
-    from functools import partial
-
     from kinesight.settings import Settings
     from kinesight_cli.dataset import read_dataset, stored_dataset
     from kinesight_trainer.paper.departures import departures
@@ -59,25 +57,24 @@ def train(
     flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
     recipe = read_recipe(preset, recipe_file, **flags, false_alarms_per_hour=false_alarms)
     numbers = _split_numbers(splits, split, folds)
+    reading: dict[str, Any] = {
+        "videos": videos,
+        "test": test,
+        "names": names,
+        "frame_rate": frame_rate,
+        "background": recipe.background,
+    }
     # `upload clips/` names a data set after its folder, and only a folder needs --out.
-    stored = None if out else stored_dataset(data, settings, recipe.background)
+    stored = None if out else stored_dataset(data, settings, split=split, **reading)
     if not out and (folds or numbers or (not stored and Path(data).exists())):
         raise UsageError("Say where the model goes with --out DIR.")
     for line in departures(recipe):
         note(line)
-    read = partial(
-        read_dataset,
-        data,
-        settings,
-        videos=videos,
-        test=test,
-        names=names,
-        frame_rate=frame_rate,
-        background=recipe.background,
-    )
-    datasets = {number: stored or read(split=number) for number in numbers or [split]}
-    if numbers and not datasets[numbers[0]].paths:
-        raise UsageError(f"{data} is a data set in the store, which has no official splits.")
+    datasets = {
+        number: stored or read_dataset(data, settings, split=number, **reading)
+        for number in numbers or [split]
+    }
+
     from kinesight_cli.repeats import SUMMARY_FILE, fold_datasets, train_each
     from kinesight_cli.training import REPORT_FILE, train_model
 
