@@ -1,6 +1,7 @@
 """The base of all settings that decide a stored feature."""
 
 import hashlib
+import re
 
 from pydantic import BaseModel, ConfigDict
 
@@ -24,3 +25,10 @@ class Weights(BaseModel):
 
     repository: str
     revision: str
+
+    @property
+    def short_revision(self) -> str:
+        """For file names. Only a commit is told apart from all others by how it starts."""
+        if re.fullmatch("[0-9a-f]{40}", self.revision):
+            return self.revision[:12]
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]

@@ -71,3 +71,9 @@ def test_a_checkpoint_may_be_a_folder(tmp_path):
     assert download(Weights(repository=str(folder), revision="mine")) == folder
     with pytest.raises(NotFoundError, match="does not exist"):
         download(Weights(repository=str(tmp_path / "absent"), revision="mine"))
+
+
+def test_revisions_that_start_alike_share_no_export():
+    named = [("a", "checkpoint-2026-01"), ("a", "checkpoint-2026-02"), ("b", "checkpoint-2026-02")]
+    assert len({Weights(repository=a, revision=b).short_revision for a, b in named}) == 3
+    assert RESNET18.weights.short_revision == "491b427b45c9"

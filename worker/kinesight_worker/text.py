@@ -18,7 +18,7 @@ _LONGEST_PHRASE_TOKENS = 77
 class TextEncoder:
     def __init__(self, weights: Weights, settings: Settings) -> None:
         self._weights = weights
-        self._network = Network(f"xclip-text-{weights.revision[:12]}", self._build, settings)
+        self._network = Network(f"xclip-text-{weights.short_revision}", self._build, settings)
 
     def __call__(self, phrases: Sequence[str]) -> np.ndarray:
         """(phrases, 512). Class names such as `kick_ball` and `PlayingGuitar` are read as words."""

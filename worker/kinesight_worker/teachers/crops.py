@@ -24,7 +24,7 @@ def classifier_network(weights: Weights, side: int, settings: Settings) -> Netwo
         examples = {"pictures": np.zeros((2, side, side, 3), np.uint8)}
         return Blueprint(ImageClassifier(weights), examples, ("scores", "features"))
 
-    key = f"classifier-{weights.repository.replace('/', '-')}-{weights.revision[:12]}-{side}"
+    key = f"classifier-{weights.repository.replace('/', '-')}-{weights.short_revision}-{side}"
     return Network(key, blueprint, settings)
 
 
