@@ -34,7 +34,7 @@ def ticks_between(start: float | None, end: float | None, video_seconds: float) 
     """The ticks of a range, cut to the video. Never fewer than two, so motion is defined."""
     total = max(2, _first_tick_from(video_seconds))
     first = min(_first_tick_from(start or 0.0), total - 2)
-    stop = total if end is None else min(total, _first_tick_from(end))
+    stop = total if end is None else min(total, _first_tick_from(min(end, video_seconds)))
     return range(first, max(stop, first + 2))
 
 

@@ -91,7 +91,7 @@ class Predictor:
     ) -> np.ndarray:
         """A probability for each of `card.classes`."""
         with open_video(source, name=name, settings=self.settings) as video:
-            _check_range(start, end, video.name, video.seconds)
+            video.check_range(start, end)
             ticks = ticks_between(start, end, video.seconds)
             sampler = self.sampler(ticks).read(video)
             if self._files:
@@ -184,12 +184,3 @@ class Predictor:
             return safetensors.numpy.load_file(self.folder / name)
         except (OSError, safetensors.SafetensorError) as error:
             raise FormatError(f"{self.folder / name} cannot be read: {error}") from error
-
-
-def _check_range(start: float | None, end: float | None, name: str, seconds: float) -> None:
-    first = start or 0.0
-    if not 0 <= first < seconds or (end is not None and not end > first):
-        raise UsageError(
-            f"{name} lasts {seconds:.2f} s, so the range from {first:g} to "
-            f"{'its end' if end is None else f'{end:g}'} holds nothing."
-        )

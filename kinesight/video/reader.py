@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.errors import LimitError, VideoError
+from kinesight.errors import LimitError, UsageError, VideoError
 from kinesight.settings import Settings
 from kinesight.video.frame import Frame
 
@@ -42,6 +42,15 @@ class Video(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def check_range(self, start: float | None, end: float | None) -> None:
+        """Refuses a range of seconds that holds nothing of the video."""
+        first = start or 0.0
+        if not 0 <= first < self.seconds or (end is not None and not end > first):
+            raise UsageError(
+                f"{self.name} lasts {self.seconds:.2f} s, so the range from {first:g} to "
+                f"{'its end' if end is None else f'{end:g}'} holds nothing."
+            )
 
     def __enter__(self) -> Self:
         return self

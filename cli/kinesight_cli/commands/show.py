@@ -51,12 +51,7 @@ def show(
     with open_video(video, settings=settings) as opened:
         if out.exists() and out.samefile(video):
             raise UsageError(f"--out would overwrite {video} itself.")
-        end = opened.seconds if end is None else min(end, opened.seconds)
-        if not start < end:
-            raise UsageError(
-                f"There is nothing from {start:g} s to {end:g} s in {video}, "
-                f"which lasts {opened.seconds:.2f} s."
-            )
+        opened.check_range(start, end)
         clip = Clip(video_id(video), start, end)
         with replacing(out) as file:
             with output.fraction_bar("Extracting") as on_progress:

@@ -102,8 +102,7 @@ def _describe(
 
     clip, preset = Clip(video_id(path), start, end), features.preset
     with open_video(path, settings=settings) as video:
-        if (start or 0) >= min(video.seconds, video.seconds if end is None else end):
-            raise UsageError(f"{path} lasts {video.seconds:.2f} s, so that range holds nothing.")
+        video.check_range(start, end)
         with suppress(NotFoundError):
             return clip, stored_vector(features, clip, aspect)
         ticks = ticks_between(start, end, video.seconds)
