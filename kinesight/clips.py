@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Split = Literal["train", "val", "test"]
+# In "verb_noun" a label is the verb, one space and the noun.
+TaskName = Literal["single", "multi", "verb_noun"]
 
 # Video at 15, 30 and 60 frames a second shows the same pictures at these instants.
 TICKS_PER_SECOND = 15

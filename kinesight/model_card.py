@@ -2,10 +2,10 @@
 
 import json
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from kinesight.clips import TaskName
 from kinesight.errors import FormatError, NotFoundError
 from kinesight.presets import Preset
 
@@ -17,8 +17,6 @@ HEAD_FILE = "head.onnx"
 CONSTANTS_FILE = "constants.safetensors"
 EXACT_FILE = "exact.onnx"
 CODEBOOKS_FILE = "codebooks.safetensors"
-
-TaskName = Literal["single", "multi", "verb_noun"]
 
 
 class ModelCard(BaseModel):

@@ -79,7 +79,7 @@ def load_data(
     _note_problems(checked.problems)
     if checked.left_out:
         note(f"Clips left out: {checked.left_out}. Going on with {len(checked.clips)}.")
-    if checked.task == "multi_label":
+    if checked.task == "multi":
         share_overlapping_labels(checked)
     if background:
         before = len(checked.clips)

@@ -7,11 +7,10 @@ from typing import Any
 
 from kinesight.backbones import FeatureFiles
 from kinesight.catalogue import Catalogue
-from kinesight.clips import Clip, Example
+from kinesight.clips import Clip, Example, TaskName
 from kinesight.errors import DataError, KinesightError, NotFoundError, UsageError, VideoError
 from kinesight.feature_files import check_files
 from kinesight.features import Features
-from kinesight.model_card import TaskName
 from kinesight.presets import Preset
 from kinesight.scenes import group_by_scene
 from kinesight.settings import Settings
@@ -21,8 +20,6 @@ from kinesight_cli.extras import require_extras
 from kinesight_cli.output import note, progress_bar
 
 Failures = dict[Clip, KinesightError]
-
-_TASKS: dict[str, TaskName] = {"multi_label": "multi", "verb_noun": "verb_noun"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def read_dataset(data: str, settings: Settings, **options: Any) -> Dataset:
     checked = load_data(Path(data), settings=settings, **options)
     paths = {each.example.clip: each.path for each in checked.clips}
     has_several = any(len(example.labels) > 1 for example in checked.examples)
-    task = "multi" if has_several else _TASKS.get(checked.task)
+    task = "multi" if has_several else checked.task
     return Dataset(checked.examples, paths, task, checked.background, checked.left_out)
 
 

@@ -1,9 +1,11 @@
 """The options that choose a recipe, for `kinesight_trainer.recipe_files.read_recipe`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from kinesight.clips import TaskName
 
 PresetOption = Annotated[
     str | None,
@@ -18,6 +20,6 @@ SeedOption = Annotated[
     int | None, typer.Option("--seed", min=0, max=2**32 - 1, help="Decides splits and the model.")
 ]
 TaskOption = Annotated[
-    Literal["single", "multi", "verb_noun"] | None,
+    TaskName | None,
     typer.Option("--task", help='verb_noun reads labels as "verb noun".  [default: as labelled]'),
 ]

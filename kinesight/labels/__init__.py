@@ -2,6 +2,6 @@
 
 from kinesight.labels.native import write_labels
 from kinesight.labels.read import read_labels
-from kinesight.labels.rows import LabelSet, Problem, Row, Task
+from kinesight.labels.rows import LabelSet, Problem, Row
 
-__all__ = ["LabelSet", "Problem", "Row", "Task", "read_labels", "write_labels"]
+__all__ = ["LabelSet", "Problem", "Row", "read_labels", "write_labels"]

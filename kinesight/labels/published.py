@@ -43,7 +43,7 @@ def read_charades(table: Table, hints: Hints) -> LabelSet:
         return rows or [Row(path, group=group, origin=origin)]
 
     found = table.read(to_rows)
-    found.task = "multi_label"
+    found.task = "multi"
     return found
 
 

@@ -121,8 +121,8 @@ def _join_labels_of_one_clip(found: LabelSet) -> None:
         else:
             rows.append(row)
     found.rows = rows
-    if found.task == "single_label" and any(len(row.labels) > 1 for row in rows):
-        found.task = "multi_label"
+    if found.task == "single" and any(len(row.labels) > 1 for row in rows):
+        found.task = "multi"
         for first, row in joined[:1]:
             message = (
                 f'{row.path} is "{row.labels[0]}" here and "{first.labels[0]}" at {first.origin}, '

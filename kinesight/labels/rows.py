@@ -5,10 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from kinesight.clips import Example, Split
-
-# In "verb_noun" a label is the verb, one space and the noun, and neither holds a space.
-Task = Literal["single_label", "multi_label", "verb_noun"]
+from kinesight.clips import Example, Split, TaskName
 
 # fatal: nothing can run. error: a clip is left out. warning: nothing is lost.
 Severity = Literal["fatal", "error", "warning"]
@@ -43,12 +40,12 @@ class Problem:
 class LabelSet:
     rows: list[Row] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    task: Task = "single_label"
+    task: TaskName = "single"
 
     def extend(self, other: "LabelSet") -> None:
         self.rows += other.rows
         self.problems += other.problems
-        if other.task != "single_label":
+        if other.task != "single":
             self.task = other.task
 
     def reject(self, origin: str, message: str) -> None:
@@ -90,7 +87,7 @@ class CheckedData:
 
     clips: list[CheckedClip] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    task: Task = "single_label"
+    task: TaskName = "single"
     background: str | None = None
 
     @property

@@ -108,7 +108,7 @@ def test_a_file_that_cannot_be_understood_says_why(tmp_path, content, cause):
 def test_lines_for_one_clip_give_it_several_labels(tmp_path):
     labels = read(tmp_path, "a.mp4,run\nb.mp4,run\na.mp4,wave\nc.mp4,")
     assert [row.labels for row in labels.rows] == [("run", "wave"), ("run",), ()]
-    assert labels.task == "multi_label"
+    assert labels.task == "multi"
     assert [problem.code for problem in labels.problems] == ["several_labels"]
 
 

@@ -79,7 +79,7 @@ def test_mmaction2_numbers_become_names(tmp_path):
     texts = {"list.txt": "my clip.mp4 0 2\nb 2 1\nc.mp4 3\n", "label_map.txt": "run\nsit\nwave\n"}
     labels = read_labels(lay_out(tmp_path, "b/1.jpg", "b/2.jpg", **texts) / "list.txt")
     assert brief(labels, "labels") == [("my clip.mp4", ("run", "wave")), ("b", ("sit",))]
-    assert labels.task == "multi_label"
+    assert labels.task == "multi"
     assert [problem.origin[-10:] for problem in labels.problems] == ["list.txt:3"]
 
 
@@ -100,7 +100,7 @@ def test_charades(tmp_path):
         ("AB.mp4", ("c147",), "S1", 0, 12.6),
         ("CD.mp4", (), "S2", None, None),
     ]
-    assert labels.task == "multi_label"
+    assert labels.task == "multi"
 
 
 def test_epic_kitchens_has_one_name_for_a_class_in_all_its_files(tmp_path):

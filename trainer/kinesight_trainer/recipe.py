@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from kinesight.backbones import VIDEO_NETWORKS, FeatureFiles
-from kinesight.model_card import TaskName
+from kinesight.clips import TaskName
 from kinesight.presets import Preset
 
 

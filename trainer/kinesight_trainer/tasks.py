@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from kinesight.clips import Example
+from kinesight.clips import Example, TaskName
 from kinesight.errors import DataError
-from kinesight.model_card import TaskName
 
 
 @dataclass(frozen=True)

@@ -70,5 +70,5 @@ def _show_summary(checked: "CheckedData") -> None:
     warnings = sum(problem.severity == "warning" for problem in checked.problems)
     show(
         f"\nUsable clips: {len(checked.clips)}. Left out: {checked.left_out}. "
-        f"Warnings: {warnings}. Task: {checked.task.replace('_', ' ')}."
+        f"Warnings: {warnings}. Task: {checked.task}."
     )
