@@ -10,8 +10,9 @@ from kinesight.clips import Example
 from kinesight.errors import DataError
 from kinesight.labels.locate import VideoFinder
 from kinesight.labels.rows import Hints, LabelSet, Row
-from kinesight.labels.table import Record, Table, spreadsheet_safe
+from kinesight.labels.table import Record, Table
 from kinesight.labels.text import decimal_mark, parse_seconds, parse_split, tidy
+from kinesight.spreadsheets import spreadsheet_safe
 
 # Where a file has two names for one column, the earlier one here is read.
 _SYNONYMS = {

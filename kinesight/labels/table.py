@@ -11,11 +11,10 @@ from pathlib import Path
 from kinesight.errors import DataError
 from kinesight.labels.locate import is_video_name
 from kinesight.labels.rows import LabelSet, Row
+from kinesight.spreadsheets import as_typed
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
-# A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
-_FORMULA = r"'*[=+\-@]"
 
 Record = dict[str, str]
 
@@ -72,17 +71,12 @@ def split_lines(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, li
     number = 1
     try:
         for raw in reader:
-            cells = [re.sub(f"^'(?={_FORMULA})", "", cell.strip().strip("\ufeff")) for cell in raw]
+            cells = [as_typed(cell.strip().strip("\ufeff")) for cell in raw]
             if any(cells) and not _is_comment(cells):
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{file}:{number} cannot be read as CSV: {error}.") from None
-
-
-def spreadsheet_safe(text: str) -> str:
-    """A cell that a spreadsheet shows as text, and that `split_lines` reads back unchanged."""
-    return f"'{text}" if re.match(_FORMULA, text) else text
 
 
 def _is_comment(cells: list[str]) -> bool:

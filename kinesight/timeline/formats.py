@@ -5,6 +5,7 @@ import html
 import io
 from collections.abc import Mapping, Sequence
 
+from kinesight.spreadsheets import spreadsheet_safe
 from kinesight.timeline.segments import Segment
 
 
@@ -15,9 +16,8 @@ def as_csv(timelines: Mapping[str, Sequence[Segment]]) -> str:
     table.writerow(["path", "start", "end", "label", "score"])
     for video, segments in timelines.items():
         for each in segments:
-            table.writerow(
-                [_no_formula(video), each.start, each.end, _no_formula(each.label), each.score]
-            )
+            path, label = map(spreadsheet_safe, (video, each.label))
+            table.writerow([path, each.start, each.end, label, each.score])
     return text.getvalue()
 
 
@@ -28,10 +28,6 @@ def as_webvtt(segments: Sequence[Segment]) -> str:
         for each in segments
     ]
     return "\n".join(["WEBVTT\n", *cues])
-
-
-def _no_formula(text: str) -> str:
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _clock(seconds: float) -> str:

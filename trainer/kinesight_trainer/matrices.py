@@ -9,9 +9,9 @@ import safetensors.numpy
 
 from kinesight.clips import Clip, Example
 from kinesight.features import Features
-from kinesight.labels.table import spreadsheet_safe
 from kinesight.model_card import CODEBOOKS_FILE
 from kinesight.predictor import Predictor
+from kinesight.spreadsheets import spreadsheet_safe
 from kinesight.store import Arrays
 from kinesight.teacher_vectors import paper_descriptors
 from kinesight_trainer.gathering import save_arrays
