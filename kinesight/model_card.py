@@ -11,6 +11,8 @@ from kinesight.presets import Preset
 
 FORMAT_VERSION = 1
 CARD_FILE = "model.json"
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
 BACKBONE_FILE = "backbone.onnx"
 MOTION_FILE = "motion.onnx"
 HEAD_FILE = "head.onnx"

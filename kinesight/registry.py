@@ -13,10 +13,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from kinesight.errors import FormatError, NotFoundError, UsageError
-from kinesight.model_card import read_card
+from kinesight.model_card import METRICS_FILE, read_card
 from kinesight.store import Store
 
-REPORT_FILE = "report.html"
 _LIVE_KEY = "live-model.json"
 _DEFAULT_KEY = "default-model.json"
 
@@ -43,7 +42,7 @@ def publish(store: Store, folder: Path) -> str:
 def read_metrics(folder: Path) -> dict[str, Any] | None:
     """The test figures of a trained model."""
     with suppress(FileNotFoundError):
-        return {"test": json.loads((folder / "metrics.json").read_bytes()).get("test")}
+        return {"test": json.loads((folder / METRICS_FILE).read_bytes()).get("test")}
     return None
 
 

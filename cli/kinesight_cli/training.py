@@ -21,10 +21,9 @@ from kinesight_cli.output import note
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.report import write_report
 from kinesight_trainer.tasks import Task
-from kinesight_trainer.train import METRICS_FILE, Outcome, train
+from kinesight_trainer.train import Outcome, train
 from kinesight_worker.backbones import Backbone
 
-REPORT_FILE = "report.html"
 GROUPS_FILE = "groups.csv"
 
 
@@ -47,7 +46,7 @@ def train_model(
             shutil.copyfile(graph, folder / name)
         outcome = train(dataset.examples, features, recipe, backbone_file, folder, settings, note)
         costs = seconds_per_clip(folder, dataset, features, settings)
-        write_report(folder / REPORT_FILE, outcome, features, costs)
+        write_report(folder / model_card.REPORT_FILE, outcome, features, costs)
         if publishes and not dataset.paths:
             _publish(features.store, folder)
     if out and dataset.paths and dataset.examples != given.examples:
@@ -82,7 +81,7 @@ def _model_folder(out: Path | None) -> Iterator[Path]:
             yield Path(name)
         return
     if not (out / model_card.HEAD_FILE).exists():
-        for name in (model_card.CARD_FILE, METRICS_FILE, REPORT_FILE):
+        for name in (model_card.CARD_FILE, model_card.METRICS_FILE, model_card.REPORT_FILE):
             if (out / name).exists():
                 raise UsageError(f"{out / name} is not Kinesight's: choose another --out.")
     with filling(out, last=model_card.CARD_FILE) as folder:

@@ -29,8 +29,6 @@ from kinesight_trainer.network import Fitted, Material
 from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
 from kinesight_trainer.tasks import Task
 
-METRICS_FILE = "metrics.json"
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -102,7 +100,7 @@ def train(
         "details": {"pathway": curves} | models.details,
         "recipe": recipe.model_dump(mode="json"),
     }
-    (folder / METRICS_FILE).write_text(json.dumps(metrics, indent=2))
+    (folder / model_card.METRICS_FILE).write_text(json.dumps(metrics, indent=2))
     return Outcome(card, task, metrics, validation, tested)
 
 

@@ -31,6 +31,7 @@ def demo(
 ) -> None:
     """Train on drawn figures, or on DATA, and predict a clip that the model has not seen."""
     require_extras("worker", "trainer")
+    from kinesight.model_card import REPORT_FILE
     from kinesight.predictor import Predictor
     from kinesight.settings import Settings
     from kinesight_cli.dataset import read_dataset
@@ -41,7 +42,7 @@ def demo(
     _claim(out)
     dataset = read_dataset(str(data or _draw_clips(out)), settings)
     note("The first run on a machine also downloads and prepares the pretrained models.")
-    from kinesight_cli.training import REPORT_FILE, train_model
+    from kinesight_cli.training import train_model
     from kinesight_trainer.recipe import Recipe
 
     model = out / _MODEL

@@ -48,6 +48,7 @@ def train(
 ) -> None:
     """Learn the actions in labelled clips, and test the model on clips that it has not seen."""
     require_extras("worker", "trainer")
+    from kinesight.model_card import REPORT_FILE
     from kinesight.settings import Settings
     from kinesight_cli.dataset import read_dataset, stored_dataset
     from kinesight_trainer.paper.departures import departures
@@ -76,7 +77,7 @@ def train(
     }
 
     from kinesight_cli.repeats import SUMMARY_FILE, fold_datasets, train_each
-    from kinesight_cli.training import REPORT_FILE, train_model
+    from kinesight_cli.training import train_model
 
     if out and (folds or numbers):
         by_split = ((f"split-{number}", dataset) for number, dataset in datasets.items())
