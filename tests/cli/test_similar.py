@@ -13,5 +13,5 @@ def test_the_command_names_extracted_clips_that_move_alike(kinesight, data, tmp_
     assert run("similar", runner).stdout.split()[1:] == [str(wave)]
     assert run("similar", "--text", "running", "--top", 1).stdout.split()[1:] == [str(runner)]
     assert run("similar", runner, "--end", "inf").stdout.split()[1:] == [str(wave)]
-    assert "holds nothing" in run("similar", runner, "--start", "nan", status=2).stderr
+    assert "holds nothing" in run("similar", runner, "--end", "nan", status=2).stderr
     assert "either a video or --text" in run("similar", query, "--text", "x", status=2).stderr
