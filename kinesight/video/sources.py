@@ -48,7 +48,7 @@ def video_id(source: Source) -> str:
     """The SHA-256 of a file's bytes. For a folder, that of its frames' digests in order."""
     if not isinstance(source, str | Path):
         source.seek(0)
-        digest = hashlib.file_digest(source, "sha256")  # type: ignore[arg-type]
+        digest = hashlib.file_digest(source, "sha256")  # type: ignore[call-overload]
         source.seek(0)
         return digest.hexdigest()
     path, name = Path(source), str(source)
