@@ -18,7 +18,7 @@ from kinesight.presets import Preset
 from kinesight.sampling import ClipSampler
 from kinesight.settings import Settings
 from kinesight.store import Store
-from kinesight.teachers import MOTION_SALIENCY, OFF, TRAJECTORIES, OnnxSaliency
+from kinesight.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures, OnnxSaliency
 from kinesight.video import open_video, video_id
 from kinesight_worker.pipeline import Pipeline
 from kinesight_worker.pool import extract_files
@@ -115,7 +115,7 @@ def test_only_what_is_missing_is_computed(long_video, tmp_path):
     assert {name.split(".")[1] for name in before} == {"150-300", "165-180"}
     assert Pipeline(features.store, PRESET, SETTINGS).extract("gone.avi", [first], name="renamed")
 
-    more = PRESET.model_copy(update={"teachers": (*PRESET.teachers, OFF)})
+    more = PRESET.model_copy(update={"teachers": (*PRESET.teachers, FlowFeatures())})
     extracted(long_video, tmp_path, (11, 12), preset=more)
     [(name, _)] = write_times(tmp_path).items() - before.items()
     assert name.startswith("off-")
@@ -134,11 +134,11 @@ def test_the_backbone_is_shown_what_a_prediction_would_be(long_video, tmp_path):
 
 def test_flow_features_tell_left_from_right(tmp_path):
     video = write_square(tmp_path / "a.avi", 6)
-    preset = Preset(backbone=RESNET18, teachers=(OFF,))
+    preset = Preset(backbone=RESNET18, teachers=(FlowFeatures(),))
     features, *clips = extracted(
         video, tmp_path / "s", (0.2, 1.8), (2.2, 3.8), (4.2, 5.8), preset=preset
     )
-    right, left, right_again = (features.descriptor(clip, OFF) for clip in clips)
+    right, left, right_again = (features.descriptor(clip, FlowFeatures()) for clip in clips)
     assert np.linalg.norm(right - right_again) < np.linalg.norm(right - left) / 2
 
 

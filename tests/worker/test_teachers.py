@@ -24,12 +24,12 @@ from kinesight.teachers import (
     DETR,
     MOTION_SALIENCY,
     PERSON_ACTIONS,
-    WHOLE_FRAME,
     Detector,
     MotionSaliency,
     OnnxSaliency,
     Pose,
     TorchvisionDetector,
+    WholeFrame,
 )
 from kinesight.video import open_video, video_id
 from kinesight_worker import weights as weights_module
@@ -140,11 +140,11 @@ def test_a_crowd_does_not_push_out_the_ball():
 
 
 def test_person_actions_and_whole_frames(extract, person):
-    features, clip = extract(PERSON_ACTIONS, WHOLE_FRAME)
+    features, clip = extract(PERSON_ACTIONS, WholeFrame())
     seen = features.observations(clip, PERSON_ACTIONS)
     assert "walking" in [BOX_LABELS[label] for label in seen["label"]]
     assert_allclose(seen["box"].reshape(-1, 2, 2).mean(axis=1), person[seen["tick"]], atol=0.1)
-    assert features.observations(clip, WHOLE_FRAME)["box"].tolist() == [[0, 0, 1, 1]] * 3
+    assert features.observations(clip, WholeFrame())["box"].tolist() == [[0, 0, 1, 1]] * 3
     descriptors = features.descriptors(clip)
     assert (
         descriptors["odf_person_actions"].shape == descriptors["odf_whole_frame"].shape == (8498,)
