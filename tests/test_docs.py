@@ -1,4 +1,4 @@
-"""Runs the commands and programs in the manual, on a few real clips under the names that it uses."""
+"""Runs the commands and programs in the manual, on real clips under the names that it uses."""
 
 import re
 import shlex

@@ -24,7 +24,7 @@ from kinesight_trainer.tasks import Task
 def write_pathway(
     examples: Sequence[Example], task: Task, features: Features, recipe: Recipe, folder: Path
 ) -> tuple[Graph, dict[str, list[float]]]:
-    """The pathway as it is served, and its learning curves. It sees no validation label."""
+    """The pathway as it is served, and its learning curves. Clips marked `val` give no label."""
     truth = task.truth(examples) & np.array([[e.split != "val"] for e in examples])
     clips = [example.clip for example in examples]
     pathway, curves = fit_pathway(features, clips, truth, task, recipe.alpha, recipe.seed)
