@@ -49,8 +49,8 @@ def fit_models(material: Material, recipe: Recipe) -> Models:
 
 
 def _is_worse(model: Fitted, probe: Fitted, labels: Labels) -> bool:
-    validating = labels.validating
-    loss, probe_loss = (
-        labels.mean_loss(torch.tensor(m.held_out), validating) for m in (model, probe)
-    )
-    return bool(loss > probe_loss)
+    """By over two standard errors: on a few dozen clips, smaller gaps come and go by chance."""
+    truth = torch.tensor(labels.truth).float()
+    own, probes = (labels.task.losses(torch.tensor(m.held_out), truth) for m in (model, probe))
+    gaps = ((own - probes).numpy() * labels.task.clip_weights(labels.truth))[labels.validating]
+    return len(gaps) > 1 and bool(gaps.mean() > 2 * gaps.std(ddof=1) / len(gaps) ** 0.5)
