@@ -19,7 +19,8 @@ def export_pathway(pathway: MotionPathway, path: Path) -> None:
 
 def export_head(head: nn.Module, inputs: Arrays, path: Path) -> None:
     """`head` maps named inputs to named outputs. The graph takes one clip at a time."""
-    examples = {name: torch.tensor(array[:1]).float() for name, array in inputs.items()}
+    # Sorted, as the store gives arrays in any order and the file's bytes decide the version.
+    examples = {name: torch.tensor(array[:1]).float() for name, array in sorted(inputs.items())}
     _export(_ByPosition(head, list(examples)), examples, list(head(examples)), {}, path)
 
 
