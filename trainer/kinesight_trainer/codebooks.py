@@ -1,7 +1,7 @@
 """Fits the projections and mixtures that local descriptors are pooled with."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -23,16 +23,22 @@ _TRAJECTORY_MIXTURE_SIZE = 64
 def fit_codebooks(features: Features, clips: Sequence[Clip], seed: int) -> Arrays:
     """What `kinesight.teacher_vectors` needs, as `<teacher>/<part>/<array>`."""
     codebooks: Arrays = {}
-    for title, spec in titles(features.preset.teachers).items():
-        if spec.family != "idt":
-            continue
-        rows = sample_trajectories(features, clips, spec, np.random.default_rng(seed))
+    for title, rows in samples_by_teacher(features, clips, seed):
         for part, (columns, size) in TRAJECTORY_PARTS.items():
             book = fit_projection(rows[:, columns], size)
             projected = project(rows[:, columns], book["mean"], book["components"])
             book |= fit_mixture(projected, _TRAJECTORY_MIXTURE_SIZE, seed)
             codebooks |= {f"{title}/{part}/{name}": array for name, array in book.items()}
     return codebooks
+
+
+def samples_by_teacher(
+    features: Features, clips: Sequence[Clip], seed: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The title of each trajectory teacher, and the rows that its codebooks are fitted to."""
+    for title, spec in titles(features.preset.teachers).items():
+        if spec.family == "idt":
+            yield title, sample_trajectories(features, clips, spec, np.random.default_rng(seed))
 
 
 def sample_trajectories(

@@ -51,6 +51,11 @@ def joint_kernel(
     return kernel
 
 
+def penalised(kernel: torch.Tensor, clip_weights: torch.Tensor) -> torch.Tensor:
+    """The matrix that maps duals to targets. The added constant is the intercept."""
+    return kernel + 1 + (1 / clip_weights).diag()
+
+
 def held_out_predictions(
     kernel: torch.Tensor, targets: torch.Tensor, clip_weights: torch.Tensor, folds: np.ndarray
 ) -> torch.Tensor:
@@ -97,8 +102,8 @@ def fit_ridge(
 def _solve(
     kernel: torch.Tensor, targets: torch.Tensor, clip_weights: torch.Tensor, folds: np.ndarray
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """One inverse gives the duals and serves every fold. The added constant is the intercept."""
-    inverse = torch.linalg.inv(kernel + 1 + (1 / clip_weights).diag())
+    """One inverse gives the duals and serves every fold."""
+    inverse = torch.linalg.inv(penalised(kernel, clip_weights))
     duals = inverse @ targets
     predictions = torch.zeros_like(targets)
     for fold in set(folds.tolist()) - {NEVER_HELD_OUT}:

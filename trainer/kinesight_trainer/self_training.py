@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kinesight_trainer.ridge import NEVER_HELD_OUT
+from kinesight_trainer.ridge import NEVER_HELD_OUT, penalised
 
 _ROUNDS = 4
 _SHARPNESS = 4.0
@@ -19,13 +19,13 @@ def with_guesses(kernel: Tensor, truth: Tensor, clip_weights: Tensor) -> tuple[T
     """Labels and weights for all the kernel's clips, of which the first have a `truth`."""
     known = len(truth)
     shares = truth.mean(dim=0)
-    duals = torch.linalg.solve(kernel[:known, :known] + 1 + (1 / clip_weights).diag(), truth)
+    duals = torch.linalg.solve(penalised(kernel[:known, :known], clip_weights), truth)
     outputs = (kernel[known:, :known] + 1) @ duals
     for _ in range(_ROUNDS):
         guesses = _balanced(outputs, shares)
         labels = torch.cat([truth, guesses])
         weights = torch.cat([clip_weights, _GUESS_WEIGHT * guesses.amax(dim=1).square()])
-        inverse = torch.linalg.inv(kernel + 1 + (1 / weights).diag())
+        inverse = torch.linalg.inv(penalised(kernel, weights))
         # Each clip is judged by the others, or its guess would only confirm itself.
         outputs = (labels - inverse @ labels / inverse.diagonal()[:, None])[known:]
     return labels, weights
@@ -42,7 +42,7 @@ def held_out_with_guesses(
         rows = np.concatenate([others, unlabelled])
         seen = kernel[rows][:, rows]
         labels, weights = with_guesses(seen, truth[others], clip_weights[others])
-        duals = torch.linalg.solve(seen + 1 + (1 / weights).diag(), labels)
+        duals = torch.linalg.solve(penalised(seen, weights), labels)
         outputs[inside] = (kernel[inside][:, rows] + 1) @ duals
     return outputs
 

@@ -3,14 +3,13 @@
 import zlib
 from collections.abc import Sequence
 
-import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
 from kinesight.clips import Clip
 from kinesight.descriptors import draw_sketch, project
-from kinesight.features import Features, titles
+from kinesight.features import Features
 from kinesight.store import Arrays
-from kinesight_trainer.codebooks import at_least, fit_mixture, fit_projection, sample_trajectories
+from kinesight_trainer.codebooks import at_least, fit_mixture, fit_projection, samples_by_teacher
 
 PROJECTED_SIZE = 213
 MIXTURE_SIZE = 256
@@ -20,10 +19,7 @@ WORDS = 1000
 def fit_paper_codebooks(features: Features, clips: Sequence[Clip], seed: int) -> Arrays:
     """The PCA, mixture and k-means centres that `paper_descriptors` needs."""
     codebooks: Arrays = {}
-    for title, spec in titles(features.preset.teachers).items():
-        if spec.family != "idt":
-            continue
-        rows = sample_trajectories(features, clips, spec, np.random.default_rng(seed))
+    for title, rows in samples_by_teacher(features, clips, seed):
         book = fit_projection(rows, PROJECTED_SIZE)
         rows = at_least(project(rows, book["mean"], book["components"]), WORDS)
         book |= fit_mixture(rows, MIXTURE_SIZE, seed)
