@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +50,10 @@ def run_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def session_store(run_folder):
-    """One store for the whole run, so that no clip is extracted twice. TEST_STORE keeps it."""
+    """One store for the whole run, so that no clip is extracted twice. TEST_STORE keeps it.
+
+    Other tests write to it at any moment: one that needs a store to itself uses `copy_features`.
+    """
     return Path(os.environ.get("TEST_STORE") or run_folder / "store")
 
 
@@ -82,3 +86,16 @@ def weizmann_model(kinesight, data, run_folder):
         if not (folder / "model.json").exists():
             kinesight("train", data / "weizmann" / "split.csv", "--out", folder, threads=2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def copy_features(weizmann_model, session_store):
+    """Gives another store what was extracted from a Weizmann clip."""
+    from kinesight.video import video_id  # numpy must load after its threads are capped above.
+
+    def copy(video, store):
+        features = f"features/{video_id(video)}"
+        being_written = shutil.ignore_patterns("*#*")
+        shutil.copytree(session_store / features, store / features, ignore=being_written)
+
+    return copy

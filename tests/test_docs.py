@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from kinesight.video import video_id
 from kinesight_cli.main import app
 
 from .services.stack import local_server
@@ -38,15 +37,15 @@ COMMANDS = list(
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, data, weizmann_model, session_store):
+def folder(tmp_path_factory, data, copy_features):
     folder = tmp_path_factory.mktemp("manual")
     labels, recordings = ["path,label"], ["path,label,start,end"]
     for label, quiet in (("wave2", "wave2"), ("bend", "nothing")):
         (folder / "clips" / label).mkdir(parents=True)
         for clip in sorted((data / "weizmann" / label).iterdir())[:5]:
-            path, features = f"clips/{label}/{clip.name}", f"features/{video_id(clip)}"
+            path = f"clips/{label}/{clip.name}"
             shutil.copyfile(clip, folder / path)
-            shutil.copytree(session_store / features, folder / "store" / features)
+            copy_features(clip, folder / "store")
             labels.append(f"{path},{label}")
             recordings.append(f"{path},{quiet},,")
     (folder / "labels.csv").write_text("\n".join(labels))

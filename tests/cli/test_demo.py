@@ -39,17 +39,20 @@ def test_drawing_is_seeded(tmp_path):
 
 
 def test_costs_are_measured_without_touching_the_store(
-    weizmann_model, data, session_store, tmp_path, monkeypatch, capsys
+    weizmann_model, data, copy_features, tmp_path, monkeypatch, capsys
 ):
-    settings = Settings(store_url=str(session_store))
-    features = Features(Store(session_store), Preset())
+    store = tmp_path / "store"
+    for video in (data / "weizmann/walk").iterdir():
+        copy_features(video, store)
+    settings = Settings(store_url=str(store))
+    features = Features(Store(store), Preset())
     walks = read_dataset(str(data / "weizmann/walk"), settings)
-    before = {path: path.stat().st_mtime_ns for path in session_store.rglob("*")}
+    before = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
     monkeypatch.setattr(costs, "_TEACHERS_LIMIT_SECONDS", 600)
     measured = costs.seconds_per_clip(weizmann_model, walks, features, settings)
     assert 1 < measured["clip"] < 5
     assert min(measured["probe"], measured["rgb_only"], measured["exact"]) > 0
-    assert {path: path.stat().st_mtime_ns for path in session_store.rglob("*")} == before
+    assert {path: path.stat().st_mtime_ns for path in store.rglob("*")} == before
 
     moved = Dataset(walks.examples, dict.fromkeys(walks.paths, tmp_path / "gone.avi"))
     assert costs.seconds_per_clip(weizmann_model, moved, features, settings) == {}
