@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
@@ -29,8 +29,16 @@ from kinesight.store import Store
 MAX_TRIES = 3
 log = logging.getLogger("kinesight.jobs")
 
-# Does one bounded task of a job. Returns the result, or None while there is more to do.
-Work = Callable[[Job, StoredVideo, Callable[[float], None]], dict[str, Any] | None]
+
+@dataclass(frozen=True)
+class Paused:
+    """There is more to do. The job's next task is handed the bookmark."""
+
+    bookmark: dict[str, Any] = field(default_factory=dict)
+
+
+# Does one bounded task of a job, and returns the result if that was the last.
+Work = Callable[[Job, StoredVideo, Callable[[float], None]], dict[str, Any] | Paused]
 
 
 class Claim(BaseModel):
@@ -65,11 +73,11 @@ class Attempt:
         self._earlier_deaths: list[str] = []
         self._withdrawn = False
 
-    def run(self, work: Work) -> bool:
-        """Returns whether the job should be queued again at once."""
+    def run(self, work: Work) -> Job | None:
+        """Returns the job if it should be queued again at once."""
         try:
             if not self._take():
-                return False
+                return None
             with self._heartbeat():
                 again = self._perform(work)
             for key in self._keys:
@@ -79,14 +87,14 @@ class Attempt:
             # An outage is not the video's fault, so it costs no try. The sweeper sends it again.
             self._log(logging.WARNING, f"has to wait: {error}")
             with suppress(UnavailableError):
-                self._save_progress(Problem(code=error.code, message=str(error)))
+                self._save_progress(error=Problem(code=error.code, message=str(error)))
             self._patiently(self._give_back)
         except Exception as error:
             log.exception("video=%s job=%s crashed", *self._job_id.split("-"))
             self._claim.died_of = f"{type(error).__name__}: {error}".partition("\n")[0]
             with suppress(UnavailableError, IndexError):
                 self._store.put(self._keys[-1], self._claim.model_dump_json().encode())
-        return False
+        return None
 
     def _take(self) -> bool:
         key, claim, self._earlier_deaths = _open_try(self._store, self._job_id)
@@ -95,7 +103,7 @@ class Attempt:
         self._keys = [_claim_key(self._job_id, n + 1) for n in range(len(self._earlier_deaths) + 1)]
         return True
 
-    def _perform(self, work: Work) -> bool:
+    def _perform(self, work: Work) -> Job | None:
         video_id = video_of(self._job_id)
         job, video = self._jobs.pending(self._job_id), self._catalogue.find(video_id)
         again = False
@@ -104,17 +112,17 @@ class Attempt:
                 again = self._work_on(job, video, work)
         # Looked at after the last write, so that a deletion at any moment leaves nothing behind.
         if video and video == self._catalogue.find(video_id):
-            return again
+            return job if again else None
         if not job and not self._earlier_deaths:
-            return False
+            return None
         self._log(logging.INFO, "was dropped, as its video was deleted")
         self._store.delete_below(f"features/{video_id}")
         if job:
             self._store.delete(pending_key(job.id))
             self._store.delete(job_key(job.id))
-            if self._catalogue.find(video_id):
-                return self._jobs.submit(job.afresh())[1]
-        return False
+            if self._catalogue.find(video_id) and self._jobs.submit(job.afresh())[1]:
+                return job
+        return None
 
     def _work_on(self, job: Job, video: StoredVideo, work: Work) -> bool:
         began, result, problem = time.time(), None, None
@@ -133,17 +141,17 @@ class Attempt:
                 problem = Problem(code=error.code, message=str(error))
         report = Report(
             kind=job.kind,
-            outcome="failed" if problem else "paused" if result is None else "done",
+            outcome="failed" if problem else "paused" if isinstance(result, Paused) else "done",
             code=problem.code if problem else None,
             work_seconds=time.time() - began,
             queue_seconds=None if job.progress else max(0, began - job.submitted.timestamp()),
         )
-        if report.outcome == "paused":
-            self._save_progress(None)
+        if isinstance(result, Paused):
+            self._save_progress(error=None, bookmark=result.bookmark)
         else:
             progress = max(job.progress, self._claim.progress) if problem else 1.0
             ended = job.encode(
-                status=report.outcome, progress=progress, error=problem, result=result
+                status=report.outcome, progress=progress, error=problem, result=result, bookmark={}
             )
             self._store.put(job_key(job.id), ended, durable=True)
         self._store.put(f"reports/{job.id}.{self._claim.owner}", report.model_dump_json().encode())
@@ -153,10 +161,10 @@ class Attempt:
         self._log(logging.INFO, f"{report.outcome} after {report.work_seconds:.1f} s{because}")
         return report.outcome == "paused"
 
-    def _save_progress(self, waiting_for: Problem | None) -> None:
+    def _save_progress(self, **changes: Any) -> None:
         if self._keys and (job := self._jobs.pending(self._job_id)):
             progress = max(job.progress, self._claim.progress)
-            self._store.put(pending_key(job.id), job.encode(progress=progress, error=waiting_for))
+            self._store.put(pending_key(job.id), job.encode(progress=progress, **changes))
 
     def _advance(self, progress: float) -> None:
         if self._withdrawn:

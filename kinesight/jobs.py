@@ -40,6 +40,8 @@ class Job(BaseModel):
     submitted: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "queued"
     progress: float = 0.0
+    # Where the next task goes on, for work that does not save its parts as features.
+    bookmark: dict[str, Any] = {}
     error: Problem | None = None
     result: dict[str, Any] | None = None
 
@@ -66,6 +68,11 @@ class Job(BaseModel):
     @property
     def clip(self) -> Clip:
         return Clip(self.video_id, self.start, self.end)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Someone is waiting for a timeline, and a backlog of uploads can take days."""
+        return self.kind == "timeline"
 
     def afresh(self) -> Self:
         """The same request, with nothing of how it went."""

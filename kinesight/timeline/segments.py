@@ -27,7 +27,9 @@ class Event:
 
 
 @dataclass
-class _Run:
+class Run:
+    """A label that has held on and off since tick `first`."""
+
     label: str
     first: int
     stop: int = 0
@@ -44,15 +46,15 @@ class Merger:
 
     def __init__(self, *, overlapping: bool) -> None:
         self._overlapping = overlapping
-        self._runs: dict[str, _Run] = {}
+        self.runs: dict[str, Run] = {}
 
     def add(self, tick: int, scores: Mapping[str, float]) -> Iterator[Event]:
         """Takes the labels that hold at a tick. Ticks ascend, and those left out have none."""
-        for run in list(self._runs.values()):
+        for run in list(self.runs.values()):
             if tick - run.stop > LONGEST_PAUSE_TICKS:
                 yield from self._close(run)
         for label, score in scores.items():
-            run = self._runs.setdefault(label, _Run(label, tick))
+            run = self.runs.setdefault(label, Run(label, tick))
             run.stop, run.ticks, run.score_sum = tick + 1, run.ticks + 1, run.score_sum + score
             if run.ticks == SHORTEST_TICKS:
                 if not self._overlapping:
@@ -60,16 +62,16 @@ class Merger:
                 yield run.event("start")
 
     def finish(self) -> Iterator[Event]:
-        for run in list(self._runs.values()):
+        for run in list(self.runs.values()):
             yield from self._close(run)
 
-    def _give_way_to(self, newcomer: _Run) -> Iterator[Event]:
-        for run in list(self._runs.values()):
+    def _give_way_to(self, newcomer: Run) -> Iterator[Event]:
+        for run in list(self.runs.values()):
             if run is not newcomer:
                 run.stop = min(run.stop, newcomer.first)
                 yield from self._close(run)
 
-    def _close(self, run: _Run) -> Iterator[Event]:
-        del self._runs[run.label]
+    def _close(self, run: Run) -> Iterator[Event]:
+        del self.runs[run.label]
         if run.ticks >= SHORTEST_TICKS:
             yield run.event("end")

@@ -7,6 +7,8 @@ import numpy as np
 
 from kinesight.video import Frame
 
+# A frame is compared with the one this many before it.
+FRAMES_COMPARED = 2
 _SIZE_WH = (160, 120)
 _LEAST_CHANGE = 6  # grey levels
 _NOISE_MULTIPLE = 8  # of the median change: over five standard deviations of sensor noise
@@ -18,7 +20,7 @@ class MotionDetector:
     """Give it the frame of every tick, in order."""
 
     def __init__(self) -> None:
-        self._earlier: deque[np.ndarray] = deque(maxlen=2)
+        self._earlier: deque[np.ndarray] = deque(maxlen=FRAMES_COMPARED)
         self._seconds: float | None = None
         self._moving, self._repeats = False, 0
 

@@ -1,46 +1,32 @@
-"""Slides a model's window over each stretch of motion, and turns its scores into events."""
+"""Finds the stretches of motion in a run of frames, and turns their scores into events."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.predictor import Predictor
-from kinesight.sampling import Views
-from kinesight.timeline.segments import LONGEST_PAUSE_TICKS, SHORTEST_TICKS, Event, Merger, Segment
-from kinesight.timeline.stillness import MotionDetector
-from kinesight.video import Frame, Source, open_video
+from kinesight.timeline.segments import LONGEST_PAUSE_TICKS, Event, Merger, Run
+from kinesight.timeline.stillness import FRAMES_COMPARED, MotionDetector
+from kinesight.timeline.stretch import Stretch, StretchState
+from kinesight.video import Frame
 
-_WINDOWS_PER_TICK = 4
 # Motion counts once it fills most of these ticks, which a ticking clock or a keyframe does not.
 _VOTING_TICKS = 7
 
 
-def timeline(
-    predictor: Predictor,
-    source: Source,
-    *,
-    name: str | None = None,
-    on_progress: Callable[[float], None] | None = None,
-) -> list[Segment]:
-    """The actions in a video of any length, in order. `on_progress` gets the fraction done.
+@dataclass(frozen=True)
+class TrackerState:
+    """All that a tracker knows but its pictures: those of `first_needed_tick` to `ticks`."""
 
-    >>> timeline(Predictor.load("model"), "hallway.mp4")
-    [Segment(start=3.2, end=6.067, label='walk', score=0.94)]
-    """
-    tracker, events = Tracker(predictor), []
-    with open_video(source, name=name, settings=predictor.settings) as video:
-        ticks = ticks_between(None, None, video.seconds)
-        for tick, frame in zip(ticks, video.at_ticks(ticks, verify=True), strict=True):
-            events += tracker.add(frame)
-            if on_progress and (tick % TICKS_PER_SECOND == 0 or tick == ticks[-1]):
-                on_progress((tick + 1) / len(ticks))
-    events += tracker.finish()
-    ended = [event.segment for event in events if event.kind == "end"]
-    ended.sort(key=lambda segment: segment.start)
-    return [replace(each, end=min(each.end, round(video.seconds, 3))) for each in ended]
+    first_needed_tick: int = 0
+    ticks: int = 0
+    voting_ticks: int = 0
+    runs: tuple[Run, ...] = ()
+    stretch: StretchState | None = None
 
 
 class Tracker:
@@ -52,29 +38,51 @@ class Tracker:
         self._multi_label = predictor.card.task == "multi"
         self._merger = Merger(overlapping=self._multi_label)
         self._recent: deque[tuple[int, Frame, bool]] = deque(maxlen=_VOTING_TICKS)
-        self._stretch: _Stretch | None = None
+        # The frames that decided `_recent`: each one's time, and the tick that first showed it.
+        self._deciding: deque[tuple[float, int]] = deque(maxlen=_VOTING_TICKS + FRAMES_COMPARED)
+        self._stretch: Stretch | None = None
         self.ticks = 0
+
+    @classmethod
+    def resumed(cls, predictor: Predictor, state: TrackerState, frames: Iterator[Frame]) -> Self:
+        """Takes what it needs of `frames`, which start at the state's `first_needed_tick`."""
+        tracker, state = cls(predictor), deepcopy(state)
+        tracker.ticks = state.first_needed_tick
+        tracker._merger.runs = {run.label: run for run in state.runs}
+        tracker._stretch = Stretch(predictor, state.stretch) if state.stretch else None
+        while tracker.ticks < state.ticks:
+            tracker._watch(next(frames))
+        while len(tracker._recent) > state.voting_ticks:
+            tracker._recent.popleft()
+        return tracker
+
+    def state(self) -> TrackerState:
+        first, stretch = self._deciding[0][1] if self._deciding else 0, self._stretch
+        return TrackerState(
+            first_needed_tick=min(first, stretch.window.start) if stretch else first,
+            ticks=self.ticks,
+            voting_ticks=len(self._recent),
+            runs=deepcopy(tuple(self._merger.runs.values())),
+            stretch=deepcopy(stretch.state) if stretch else None,
+        )
 
     def add(self, frame: Frame, *, hurry: bool = False) -> list[Event]:
         """With `hurry`, windows are skipped, and the next one that is scored stands for them."""
         tick = self.ticks
-        self.ticks += 1
-        self._recent.append((tick, frame, self._detector(frame)))
+        self._watch(frame)
         moving = [at for at, _, moved in self._recent if moved]
         in_motion = len(moving) > _VOTING_TICKS // 2
-        if self._stretch is not None:
-            self._stretch.keep(tick, frame)
-        elif in_motion:
+        if self._stretch is None:
+            if not in_motion:
+                return []
             first = max(moving[0] - 1, self._recent[0][0])  # the change began a tick earlier
-            self._stretch = _Stretch(self._predictor, first)
+            self._stretch = Stretch(self._predictor, StretchState(first, first, first, first))
             for at, earlier, _ in self._recent:
                 self._stretch.keep(at, earlier)
-        else:
-            return []
 
         if in_motion:
-            self._stretch.stop = moving[-1] + 1
-        if tick - self._stretch.stop > LONGEST_PAUSE_TICKS + _VOTING_TICKS // 2:
+            self._stretch.state.stop = moving[-1] + 1
+        if tick - self._stretch.state.stop > LONGEST_PAUSE_TICKS + _VOTING_TICKS // 2:
             return self.finish()
         return [] if hurry else self._merge(self._stretch.advance())
 
@@ -85,6 +93,14 @@ class Tracker:
         if stretch is None:
             return []
         return [*self._merge(stretch.advance(to_the_end=True)), *self._merger.finish()]
+
+    def _watch(self, frame: Frame) -> None:
+        if not self._deciding or frame.seconds != self._deciding[-1][0]:
+            self._deciding.append((frame.seconds, self.ticks))
+        self._recent.append((self.ticks, frame, self._detector(frame)))
+        if self._stretch:
+            self._stretch.keep(self.ticks, frame)
+        self.ticks += 1
 
     def _merge(self, settled: Iterator[tuple[int, np.ndarray]]) -> list[Event]:
         card = self._predictor.card
@@ -99,45 +115,3 @@ class Tracker:
             }
             events += self._merger.add(tick, held)
         return events
-
-
-class _Stretch:
-    """Ticks of motion, from `first` to before `stop`. Windows stay inside, as a cut clip would."""
-
-    def __init__(self, predictor: Predictor, first: int) -> None:
-        self._predictor, self._card = predictor, predictor.card
-        self.first = self.stop = first
-        self._length = max(SHORTEST_TICKS, round(self._card.window_seconds * TICKS_PER_SECOND))
-        self._stride = self._length // _WINDOWS_PER_TICK
-        self._views = Views(self._card.preset.backbone)
-        self._scored_up_to = self._settled_up_to = first
-        self._votes: deque[tuple[range, np.ndarray]] = deque(maxlen=2 * _WINDOWS_PER_TICK + 1)
-
-    def keep(self, tick: int, frame: Frame) -> None:
-        """Which ticks a window will sample depends on where the motion stops, so all are kept."""
-        self._views.add(tick, frame)
-        self._views.forget_before(self.stop - self._length)
-
-    def advance(self, *, to_the_end: bool = False) -> Iterator[tuple[int, np.ndarray]]:
-        """Scores the latest window if one is due. Yields the ticks whose scores are now final."""
-        window = range(max(self.first, self.stop - self._length), self.stop)
-        unscored = self.stop - self._scored_up_to
-        if to_the_end and len(window) < SHORTEST_TICKS:
-            return
-        if not to_the_end and (len(window) < self._length or unscored < self._stride):
-            return
-        if unscored:
-            sampler = self._predictor.sampler(window, self._views)
-            self._votes.append((window, self._predictor.scores(sampler)))
-            self._scored_up_to = self.stop
-        settled = self.stop if to_the_end else window.start + self._stride
-        for tick in range(self._settled_up_to, settled):
-            yield tick, self._smoothed(tick)
-        self._settled_up_to = settled
-
-    def _smoothed(self, tick: int) -> np.ndarray:
-        """The mean of the windows' scores, each weighed by how deep inside it the tick lies."""
-        depths = [min(tick + 1 - window.start, window.stop - tick) for window, _ in self._votes]
-        if max(depths) <= 0:
-            return self._votes[-1][1]
-        return np.average([scores for _, scores in self._votes], 0, np.maximum(depths, 0))

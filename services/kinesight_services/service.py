@@ -65,8 +65,7 @@ class Service:
             self.index.refresh([job_key(job.id)])
         try:
             if self.dispatcher:
-                # Someone is waiting for a timeline, and a backlog of uploads can take days.
-                self.dispatcher.send(job.id, urgent=job.kind == "timeline")
+                self.dispatcher.send(job.id, urgent=job.is_urgent)
         except UnavailableError as error:
             log.warning("video=%s job=%s waits for a sweep: %s", *job.id.split("-"), error)
         return job

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinesight.attempts import Attempt, Sweeper, up_to_date
+from kinesight.attempts import Attempt, Paused, Sweeper, up_to_date
 from kinesight.catalogue import Catalogue, StoredVideo
 from kinesight.errors import UnavailableError, VideoError
 from kinesight.jobs import Job, Jobs
@@ -23,7 +23,7 @@ OUTCOMES = {
     "bug": RuntimeError("boom"),
     "kill": SystemExit(),
     "bad video": VideoError("It is damaged."),
-    "pause": None,
+    "pause": Paused({"page": 7}),
     "finish": {"answer": 1},
 }
 
@@ -55,7 +55,7 @@ def attempt(store, outcome, meanwhile=lambda: None):
     try:
         return Attempt(store, JOB.id, SETTINGS).run(work)
     except SystemExit:
-        return False
+        return None
 
 
 def sweep_until_sent(store):
@@ -95,6 +95,22 @@ def test_a_job_in_hand_is_not_begun_twice(tmp_path):
     attempt(store, "bad video")
     assert seen == ["running"]
     assert Jobs(store).get(JOB.id).result == {"answer": 1}
+
+
+def test_a_bookmark_outlasts_crashes_and_outages(tmp_path):
+    store, handed = upload(Store(tmp_path)), []
+
+    def last_task(job, video, on_progress):
+        handed.append(job.bookmark)
+        return {}
+
+    assert attempt(store, "pause").is_urgent
+    for outcome in ("kill", "outage", "bug"):
+        attempt(store, outcome)
+        sweep_until_sent(store)
+    Attempt(store, JOB.id, SETTINGS).run(last_task)
+    assert handed == [{"page": 7}]
+    assert Jobs(store).get(JOB.id).bookmark == {}
 
 
 def test_a_waiting_job_says_what_it_waits_for(tmp_path):

@@ -76,9 +76,9 @@ class CeleryQueue:
 
         @self._app.task(name=_TASK, shared=False)
         def run_job(job_id: str) -> None:
-            if runner().run(job_id):
+            if job := runner().run(job_id):
                 with suppress(UnavailableError):
-                    self.send(job_id)
+                    self.send(job_id, urgent=job.is_urgent)
 
         log.info("Taking jobs, %d at a time.", processes)
         self._app.Worker(

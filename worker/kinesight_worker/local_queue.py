@@ -11,6 +11,7 @@ from multiprocessing.process import BaseProcess
 
 from kinesight.attempts import give_back
 from kinesight.errors import UnavailableError
+from kinesight.jobs import Job
 from kinesight.service_settings import ServiceSettings
 from kinesight.store import Store
 from kinesight_worker.children import start_child
@@ -63,7 +64,7 @@ class LocalQueue:
             worker.job_id = None
             if again:
                 with self._lock:
-                    heapq.heappush(self._queue, (True, next(self._order), job_id))
+                    heapq.heappush(self._queue, (not again.is_urgent, next(self._order), job_id))
 
 
 class _Worker:
@@ -72,7 +73,7 @@ class _Worker:
         self._process: BaseProcess | None = None
         self.job_id: str | None = None
 
-    def run(self, job_id: str) -> bool:
+    def run(self, job_id: str) -> Job | None:
         # If the process dies, the sweeper finds its claim, as with any other worker.
         with suppress(EOFError, OSError):
             if not self._process or not self._process.is_alive():
@@ -80,7 +81,7 @@ class _Worker:
             self._pipe.send(job_id)
             return self._pipe.recv()
         self.stop()
-        return False
+        return None
 
     def stop(self) -> None:
         if self._process:

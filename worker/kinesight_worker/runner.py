@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from kinesight.attempts import Attempt
+from kinesight.attempts import Attempt, Paused
 from kinesight.catalogue import Catalogue, StoredVideo
 from kinesight.errors import UnavailableError, UsageError
 from kinesight.jobs import Job
@@ -16,7 +16,7 @@ from kinesight.presets import Preset
 from kinesight.registry import Registry
 from kinesight.service_settings import ServiceSettings
 from kinesight.store import Store
-from kinesight.timeline import timeline
+from kinesight.timeline.recording import PartialTimeline, extended
 
 if TYPE_CHECKING:
     from kinesight_worker.pipeline import Pipeline
@@ -33,23 +33,31 @@ class Runner:
         self._pipeline = lru_cache(maxsize=2)(self._load_pipeline)
         self._predictor = lru_cache(maxsize=1)(self._load_predictor)
 
-    def run(self, job_id: str) -> bool:
-        """Does one task of a job, and says whether to queue the job again."""
+    def run(self, job_id: str) -> Job | None:
+        """Does one task of a job, and returns the job if it should be queued again."""
         try:
             return Attempt(self._store, job_id, self._settings).run(self._work)
         except UnavailableError as error:
             log.warning("video=%s job=%s has to wait: %s", *job_id.split("-"), error)
-            return False
+            return None
 
     def _work(
         self, job: Job, video: StoredVideo, on_progress: Callable[[float], None]
-    ) -> dict[str, Any] | None:
+    ) -> dict[str, Any] | Paused:
         with Catalogue(self._store).open(video.id) as source, _needing_the_extra():
             if job.kind == "timeline":
                 version = job.settings["model"]
-                predictor = self._predictor(version)
-                found = timeline(predictor, source, name=video.name, on_progress=on_progress)
-                segments = [asdict(segment) for segment in found]
+                found = extended(
+                    PartialTimeline.model_validate(job.bookmark),
+                    self._predictor(version),
+                    source,
+                    name=video.name,
+                    stop_after_seconds=self._settings.task_seconds,
+                    on_progress=on_progress,
+                )
+                if found.tracker:
+                    return Paused(found.model_dump(mode="json"))
+                segments = [asdict(segment) for segment in found.segments]
                 return {"video": video.name, "model": version, "segments": segments}
             finished = self._pipeline(Preset.model_validate(job.settings)).extract(
                 source,
@@ -58,7 +66,7 @@ class Runner:
                 stop_after_seconds=self._settings.task_seconds,
                 on_progress=on_progress,
             )
-            return {} if finished else None
+            return {} if finished else Paused()
 
     @cached_property
     def _store(self) -> Store:

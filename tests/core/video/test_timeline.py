@@ -11,6 +11,7 @@ import pytest
 from kinesight.errors import VideoError
 from kinesight.predictor import Predictor
 from kinesight.timeline import timeline
+from kinesight.timeline.recording import PartialTimeline, extended
 from kinesight.timeline.tracker import Tracker
 from kinesight.video import open_video
 
@@ -103,6 +104,20 @@ def test_actions_that_follow_each_other_are_told_apart(predictor, jack_then_walk
     ]
     assert progress == sorted(progress)
     assert progress[-1] == 1
+
+
+@pytest.mark.parametrize("rate", [RATE, 6])
+def test_stopping_every_second_changes_nothing(predictor, data, idle, write_video, rate):
+    walk, bend = (read_clip(data / "weizmann" / a / f"daria_{a}.avi") for a in ("walk", "bend"))
+    pictures = [*idle(1), *walk[:60], *idle(0.9), *bend, *idle(1.5)]
+    slower = [pictures[at * RATE // rate] for at in range(len(pictures) * rate // RATE)]
+    video, saved, parts = write_video(slower, rate=rate, g="40"), "{}", 0
+    while (so_far := PartialTimeline.model_validate_json(saved)).tracker:
+        saved = extended(so_far, predictor, video, stop_after_seconds=0).model_dump_json()
+        parts += 1
+    assert parts >= len(pictures) // RATE
+    assert len(so_far.segments) >= 2
+    assert so_far.segments == timeline(predictor, video)
 
 
 def test_a_still_scene_with_a_ticking_clock_gives_nothing(predictor, idle, write_video):

@@ -1,0 +1,78 @@
+"""Slides a model's window over one stretch of motion, and smooths its scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kinesight.clips import TICKS_PER_SECOND
+from kinesight.predictor import Predictor
+from kinesight.sampling import Views
+from kinesight.timeline.segments import SHORTEST_TICKS
+from kinesight.video import Frame
+
+_WINDOWS_PER_TICK = 4
+
+
+@dataclass(frozen=True)
+class Vote:
+    start: int
+    stop: int
+    scores: list[float]
+
+
+@dataclass
+class StretchState:
+    """Motion fills the ticks from `first` to before `stop`."""
+
+    first: int
+    stop: int
+    scored_up_to: int
+    settled_up_to: int
+    votes: list[Vote] = field(default_factory=list)
+
+
+class Stretch:
+    """Windows stay inside the motion, as a cut clip would."""
+
+    def __init__(self, predictor: Predictor, state: StretchState) -> None:
+        self._predictor, self.state = predictor, state
+        self._length = max(SHORTEST_TICKS, round(predictor.card.window_seconds * TICKS_PER_SECOND))
+        self._stride = self._length // _WINDOWS_PER_TICK
+        self._views = Views(predictor.card.preset.backbone)
+
+    @property
+    def window(self) -> range:
+        return range(max(self.state.first, self.state.stop - self._length), self.state.stop)
+
+    def keep(self, tick: int, frame: Frame) -> None:
+        """Which ticks a window will sample depends on where the motion stops, so all are kept."""
+        if tick >= self.window.start:
+            self._views.add(tick, frame)
+            self._views.forget_before(self.window.start)
+
+    def advance(self, *, to_the_end: bool = False) -> Iterator[tuple[int, np.ndarray]]:
+        """Scores the latest window if one is due. Yields the ticks whose scores are now final."""
+        state, window = self.state, self.window
+        unscored = state.stop - state.scored_up_to
+        if to_the_end and len(window) < SHORTEST_TICKS:
+            return
+        if not to_the_end and (len(window) < self._length or unscored < self._stride):
+            return
+        if unscored:
+            scores = self._predictor.scores(self._predictor.sampler(window, self._views))
+            vote = Vote(window.start, window.stop, scores.tolist())
+            state.votes = [*state.votes[-2 * _WINDOWS_PER_TICK :], vote]
+            state.scored_up_to = state.stop
+        settled = state.stop if to_the_end else window.start + self._stride
+        for tick in range(state.settled_up_to, settled):
+            yield tick, self._smoothed(tick)
+        state.settled_up_to = settled
+
+    def _smoothed(self, tick: int) -> np.ndarray:
+        """The mean of the windows' scores, each weighed by how deep inside it the tick lies."""
+        votes = self.state.votes
+        depths = [min(tick + 1 - vote.start, vote.stop - tick) for vote in votes]
+        if max(depths) <= 0:
+            return np.array(votes[-1].scores)
+        return np.average([vote.scores for vote in votes], 0, np.maximum(depths, 0))
