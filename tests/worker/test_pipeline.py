@@ -20,6 +20,7 @@ from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures, OnnxSaliency
 from kinesight.video import open_video, video_id
+from kinesight_worker import pool
 from kinesight_worker.pipeline import Pipeline
 from kinesight_worker.pool import extract_files
 
@@ -178,6 +179,23 @@ def test_the_pool_names_what_fails_and_goes_on(long_video, tmp_path):
 
     # Had it started a process for this stored clip, the path would have killed it.
     assert not extract_files([(items[0][0], items[4][1])], tmp_path / "store", PRESET, SETTINGS)
+
+
+def test_processes_share_a_long_video_and_store_the_same(tmp_path, monkeypatch):
+    video = write_square(tmp_path / "a.avi", 35, rate=15)
+    _, *clips = extracted(video, tmp_path / "alone", (), (19, 21), (29.5, 31))
+    monkeypatch.setattr(pool, "_SECONDS_ALONE", 0)
+    steps, processes = [], set()
+
+    def on_progress(step):
+        steps.append(step)
+        processes.update(multiprocessing.active_children())
+
+    items = [(video, clip) for clip in clips]
+    assert not extract_files(items, tmp_path / "shared", PRESET, Settings(threads=2), on_progress)
+    assert len(processes) == 2
+    assert stored(tmp_path / "shared") == stored(tmp_path / "alone")
+    assert (min(steps), sum(steps)) == (0, 3)
 
 
 def test_a_fault_that_is_not_the_videos_ends_the_run(long_video, tmp_path):

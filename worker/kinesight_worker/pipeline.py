@@ -49,13 +49,15 @@ class Pipeline:
         clips: Sequence[Clip],
         *,
         name: str,
+        within: range | None = None,
         stop_after_seconds: float | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> bool:
         """Stores what these clips of one video lack, and says whether it got to the end.
 
-        Work is saved chunk by chunk, and each call saves some. `on_progress` is given the
-        fraction of the clips' features that is in the store.
+        Work is saved chunk by chunk, and each call saves some. Chunks and clips that do not start
+        `within` these ticks are left to others. `on_progress` is given the fraction of the clips'
+        features that is stored, or left to others.
         """
         began = time.monotonic()
         if self.features.has(*clips):
@@ -67,6 +69,8 @@ class Pipeline:
             self.features.put_facts(video_id, facts)
             total = len(self.features.wanted(clips, facts))
             missing = self.features.missing(clips, facts)
+            if within:
+                missing = [(spec, ticks) for spec, ticks in missing if ticks.start in within]
             extraction = _Extraction(self, source, video, video_id, missing)
             for _ in extraction.steps():
                 if on_progress:
