@@ -14,5 +14,6 @@ class DescriptorOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rbf: bool = True
+    steady: bool = False
     singular_vectors: int = Field(default=3, ge=1, le=5)
     moments: tuple[Moment, ...] = Field(default=MOMENTS, min_length=1)

@@ -28,7 +28,7 @@ class Preset(BaseModel):
     fused: tuple[FusedBackbone, ...] = ()
     motion: MotionSpec = MotionSpec()
     teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
-    descriptors: DescriptorOptions = DescriptorOptions()
+    descriptors: DescriptorOptions = DescriptorOptions(steady=True)
 
     @property
     def fused_inputs(self) -> dict[str, FusedBackbone]:
@@ -47,7 +47,7 @@ _PAPER_TEACHERS = (
 PRESETS = {
     "balanced": Preset(),
     "fast": Preset(backbone=XCLIP_GLANCE),
-    "paper": Preset(teachers=_PAPER_TEACHERS),
+    "paper": Preset(teachers=_PAPER_TEACHERS, descriptors=DescriptorOptions()),
 }
 DEFAULT_PRESET = "balanced"
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip
-from kinesight.descriptors import bag_of_words, fisher_vectors, project, sdf_vectors, sigme
+from kinesight.descriptors import bag_of_words, fisher_vectors, project, sigme
 from kinesight.descriptors.blocks import apply_sketch, normalised
-from kinesight.descriptors.describe import box_vectors
+from kinesight.descriptors.describe import box_trust
 from kinesight.descriptors.mirror import mirrored_trajectories
 from kinesight.features import Features, titles
-from kinesight.store import Arrays
 from kinesight.teachers import TeacherSpec
 
 # The columns of a trajectory's descriptor that get a codebook each, and their size after PCA.
@@ -71,23 +71,19 @@ def within(arrays: Arrays, folder: str) -> Arrays:
 
 
 def _vector(features: Features, clip: Clip, spec: TeacherSpec, codebooks: Arrays) -> np.ndarray:
-    if spec.family not in ("idt", "odf", "sdf"):
-        return normalised(features.descriptor(clip, spec).ravel())
-    seen = features.observations(clip, spec)
-    # Sets are summed: from the few frames that are sampled, higher moments are mostly noise.
     if spec.family == "idt":
-        rows = seen["descriptor"]
-        both = np.concatenate([rows, mirrored_trajectories(rows)])
+        seen = features.observations(clip, spec)
+        both = np.concatenate([seen["descriptor"], mirrored_trajectories(seen["descriptor"])])
         seen = {"descriptor": both, "weight": np.tile(seen["weight"], 2)}
         parts = [_fisher_roots(seen, part, within(codebooks, part)) for part in TRAJECTORY_PARTS]
-    elif spec.family == "odf":
-        confidence = seen["confidence"].astype(np.float32)
-        parts = [
-            confidence @ box_vectors(seen, features.ticks(clip)),
-            confidence @ seen["features"],
-        ]
+    elif spec.family in ("odf", "sdf"):
+        parts = [_signed_root(features.descriptor(clip, spec))]
     else:
-        parts = [_signed_root(sdf_vectors(seen["map"]).sum(axis=0))]
+        parts = [features.descriptor(clip, spec).ravel()]
+    if spec.family == "odf":
+        # A crop's features say more than its ImageNet scores do.
+        seen = features.observations(clip, spec)
+        parts.append(box_trust(seen) @ seen["features"])
     return normalised(np.concatenate([normalised(part) for part in parts]))
 
 

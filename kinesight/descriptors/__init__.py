@@ -3,7 +3,7 @@
 from kinesight.descriptor_options import MOMENTS, DescriptorOptions
 from kinesight.descriptors.blocks import count_sketch, draw_sketch, rbf_map, sigme
 from kinesight.descriptors.codebooks import bag_of_words, fisher_vectors, project
-from kinesight.descriptors.moments import moment_parts, multi_moment
+from kinesight.descriptors.moments import moment_parts, multi_moment, steady_moment_parts
 from kinesight.descriptors.odf import odf_vectors
 from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
@@ -23,4 +23,5 @@ __all__ = [
     "rbf_map",
     "sdf_vectors",
     "sigme",
+    "steady_moment_parts",
 ]

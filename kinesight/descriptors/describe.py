@@ -2,15 +2,14 @@
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.descriptor_options import DescriptorOptions
-from kinesight.descriptors.moments import multi_moment
+from kinesight.descriptor_options import DescriptorOptions, Moment
+from kinesight.descriptors.moments import joined_moments, moment_parts, steady_moment_parts
 from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
 from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
 from kinesight.teachers import TeacherSpec
-
-Arrays = dict[str, np.ndarray]
 
 
 def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorOptions) -> Arrays:
@@ -28,20 +27,26 @@ def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorO
         return count | {"": total / max(1, len(seen["tick"]))}
     if spec.family == "pose":
         return count | {"": pose_heatmaps(seen["keypoints"], _times(seen, ticks))}
-    vectors, weights = weighted_vectors(spec, seen, ticks, rbf=options.rbf)
-    moments = multi_moment(
-        vectors, weights, singular_vectors=options.singular_vectors, moments=options.moments
-    )
-    return count | {"": moments}
+    return count | {"": joined_moments(_moments(spec, seen, ticks, options), options.moments)}
 
 
-def weighted_vectors(
-    spec: TeacherSpec, seen: Arrays, ticks: range, *, rbf: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The set that an ODF or SDF descriptor takes the moments of."""
+def _moments(
+    spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorOptions
+) -> dict[Moment, np.ndarray]:
+    """Every part of an ODF or SDF descriptor."""
     if spec.family == "odf":
-        return box_vectors(seen, ticks, rbf=rbf), box_weights(seen["tick"], len(seen["frames"]))
-    return sdf_vectors(seen["map"]), None
+        vectors = box_vectors(seen, ticks, rbf=options.rbf)
+        weights, trust = box_weights(seen["tick"], len(seen["frames"])), box_trust(seen)
+    else:
+        vectors, weights, trust = sdf_vectors(seen["map"]), None, None
+    if options.steady:
+        return steady_moment_parts(vectors, trust, singular_vectors=options.singular_vectors)
+    return moment_parts(vectors, weights, singular_vectors=options.singular_vectors)
+
+
+def box_trust(seen: Arrays) -> np.ndarray:
+    """Doubtful boxes come and go with the codec's noise, so they count for next to nothing."""
+    return seen["confidence"].astype(np.float32) ** 8
 
 
 def box_vectors(seen: Arrays, ticks: range, *, rbf: bool = True) -> np.ndarray:

@@ -9,6 +9,9 @@ from kinesight.descriptors.blocks import normalised
 
 # A spread this small, relative to the values, is rounding error in float32 input.
 _NO_SPREAD = 1e-6
+# For steady moments: a variance under this share of the mean's squared length is mostly noise.
+_NOISE_ENERGY = 0.1
+_NEAR_TIE = 0.8
 
 
 def multi_moment(
@@ -42,30 +45,60 @@ def moment_parts(
     vectors: np.ndarray, weights: np.ndarray | None = None, *, singular_vectors: int = 3
 ) -> dict[Moment, np.ndarray]:
     """The parts of `multi_moment` by name: `subspace` is (singular_vectors, d), the rest (d,)."""
+    return _parts(vectors, None, weights, singular_vectors, noise=0)
+
+
+def steady_moment_parts(
+    vectors: np.ndarray, trust: np.ndarray | None = None, *, singular_vectors: int = 3
+) -> dict[Moment, np.ndarray]:
+    """As `moment_parts`, but two encodings of one video give nearly the same.
+
+    The paper's higher moments ignore scale, so the faintest jitter counts as much as a real change.
+    Here they fade where the spread is small, and each vector counts by its `trust` (N,).
+    """
+    parts = _parts(vectors, trust, None, singular_vectors, noise=_NOISE_ENERGY)
+    parts["subspace"] *= np.resize(parts["spectrum"], singular_vectors)[:, None]
+    return parts
+
+
+def _parts(
+    vectors: np.ndarray,
+    trust: np.ndarray | None,
+    weights: np.ndarray | None,
+    singular_vectors: int,
+    *,
+    noise: float,
+) -> dict[Moment, np.ndarray]:
     vectors = np.asarray(vectors, np.float64)
     if not len(vectors):
-        vectors, weights = np.zeros((1, vectors.shape[1])), None
-    mean = vectors.mean(axis=0)
+        vectors, trust, weights = np.zeros((1, vectors.shape[1])), None, None
+    shares = np.ones(len(vectors)) if trust is None else np.asarray(trust, np.float64) + 1e-30
+    shares /= shares.sum()
+    mean = shares @ vectors
     centred = vectors - mean
-    deviation = np.sqrt(np.square(centred).mean(axis=0))
-    varies = deviation > _NO_SPREAD * np.abs(mean)
+    variance, floor = shares @ np.square(centred), noise * (mean @ mean)
+    varies = variance > np.square(_NO_SPREAD * mean)
     centred *= varies
-    standard = centred / np.where(varies, deviation, 1)
+    standard = centred / np.sqrt(np.where(varies, variance + floor, 1))
     squared = np.square(standard)
-    weighted = centred if weights is None else centred * np.asarray(weights)[:, None]
-    subspace, spectrum = _subspace(weighted, singular_vectors)
+    scales = np.sqrt(shares) if weights is None else np.asarray(weights)
+    tie = _NEAR_TIE if noise else 1 - 1e-9
+    subspace, energy = _subspace(centred * scales[:, None], singular_vectors, tie)
     parts: dict[Moment, np.ndarray] = {
         "mean": normalised(mean),
         "subspace": subspace,
-        "skewness": (squared * standard).mean(axis=0),
-        "kurtosis": np.square(squared).mean(axis=0),
-        "spectrum": spectrum,
+        "skewness": shares @ (squared * standard),
+        "kurtosis": shares @ np.square(squared),
+        "spectrum": energy / (energy.sum() + floor or 1),
     }
     return {name: part.astype(np.float32) for name, part in parts.items()}
 
 
-def _subspace(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The SVD, from the smaller of the two Gram matrices."""
+def _subspace(rows: np.ndarray, count: int, tie: float) -> tuple[np.ndarray, np.ndarray]:
+    """Singular vectors and squared singular values, from the smaller of the two Gram matrices.
+
+    Of a vector's entries that reach `tie` times the largest, the first is made positive.
+    """
     size = rows.shape[1]
     few_rows = len(rows) < size
     energy, directions = np.linalg.eigh(rows @ rows.T if few_rows else rows.T @ rows)
@@ -73,9 +106,8 @@ def _subspace(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     energy, directions = energy[::-1][:rank], directions.T[::-1][: min(rank, count)]
     if few_rows:
         directions = directions @ rows / np.sqrt(energy[: len(directions), None])
-    # Rounded, so that rounding error does not choose between entries of equal size.
-    largest = np.abs(directions).round(9).argmax(axis=1, keepdims=True)
-    subspace, spectrum = np.zeros((count, size)), np.zeros(size)
+    sizes = np.abs(directions)
+    largest = (sizes >= tie * sizes.max(axis=1, keepdims=True)).argmax(axis=1, keepdims=True)
+    subspace = np.zeros((count, size))
     subspace[: len(directions)] = directions * np.sign(np.take_along_axis(directions, largest, 1))
-    spectrum[:rank] = energy / energy.sum()
-    return subspace, spectrum
+    return subspace, np.pad(energy, (0, size - rank))

@@ -23,6 +23,7 @@ from kinesight.descriptors import (
     rbf_map,
     sdf_vectors,
     sigme,
+    steady_moment_parts,
 )
 from kinesight.descriptors.odf import box_weights
 
@@ -93,6 +94,27 @@ def test_moments_ignore_order_and_scale(seed, count, size, leading):
     assert descriptor.shape == (size * (4 + leading),)
     again = multi_moment(7 * random.permutation(vectors), singular_vectors=leading)
     assert_allclose(again, descriptor, atol=1e-4)
+
+
+def test_steady_moments_by_hand():
+    # Trusted 3 to 1: the mean is (3, 1), the variance (0, 3), and a tenth of 3² + 1² is added.
+    parts = steady_moment_parts(np.array([[3.0, 0], [3, 4]]), np.array([3, 1]), singular_vectors=1)
+    assert_allclose(parts["mean"], np.array([3, 1]) / 10**0.5, rtol=1e-6)
+    assert_allclose(parts["skewness"], [0, 6 / 4**1.5])
+    assert_allclose(parts["kurtosis"], [0, 21 / 4**2])
+    assert_allclose(parts["spectrum"], [3 / 4, 0])
+    assert_allclose(parts["subspace"], [[0, 3 / 4]])
+
+
+@given(seeds, st.integers(2, 20))
+def test_steady_moments_ignore_jitter_and_untrusted_vectors(seed, count):
+    random = np.random.default_rng(seed)
+    still = np.tile(random.uniform(0.5, 1, 30), (count, 1))
+    shaken = np.vstack([still + random.normal(0, 0.01, still.shape), random.normal(size=30)])
+    trust = np.append(np.ones(count), 0)
+    for name, part in steady_moment_parts(still).items():
+        assert_allclose(steady_moment_parts(shaken, trust)[name], part, atol=0.01)
+    assert moment_parts(shaken[:-1])["kurtosis"].min() >= 0.99
 
 
 def test_a_subset_of_moments_keeps_the_papers_order(random):

@@ -52,12 +52,9 @@ def test_one_scene_gets_near_equal_descriptors(versions, kinesight, tmp_path):
     assert len(moments) == 3
     for version in same:
         for key in moments:
-            # The mean is the first seventh. Skewness and kurtosis of a few rows follow the noise.
+            assert cosine(version[key], plain[key]) > max(0.97, cosine(another[key], plain[key]))
             mean = slice(len(plain[key]) // 7)
             assert cosine(version[key][mean], plain[key][mean]) > 0.99
-            assert cosine(version[key][mean], plain[key][mean]) > cosine(
-                another[key][mean], plain[key][mean]
-            )
         assert len(version["idt"]) == pytest.approx(len(plain["idt"]), rel=0.1)
         assert cosine(version["idt"].mean(0, float), plain["idt"].mean(0, float)) > 0.995
 

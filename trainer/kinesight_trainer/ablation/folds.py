@@ -7,9 +7,9 @@ from itertools import compress
 import numpy as np
 import torch
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Example
 from kinesight.splits import grouped_folds
-from kinesight.store import Arrays
 from kinesight.teachers import TeacherSpec
 from kinesight_trainer.classifier import Labels
 from kinesight_trainer.material import cross_validation

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Example
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features, titles
-from kinesight.store import Arrays
 from kinesight.teacher_vectors import within
 from kinesight_trainer.ablation.folds import Figure, Folds, validating_once
 from kinesight_trainer.ablation.variants import SKETCH_SIZES, read_variants

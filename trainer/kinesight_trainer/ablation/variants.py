@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip
 from kinesight.descriptor_options import MOMENTS, DescriptorOptions
-from kinesight.descriptors import count_sketch, moment_parts, sigme
-from kinesight.descriptors.describe import weighted_vectors
-from kinesight.descriptors.moments import joined_moments
+from kinesight.descriptors import count_sketch, sigme
+from kinesight.descriptors.describe import describe
 from kinesight.features import Features, titles
-from kinesight.store import Arrays
 from kinesight.teacher_vectors import paper_descriptors, sketched
 from kinesight_trainer.material import stacked
 from kinesight_trainer.paper.targets import draw_sketches, fit_paper_codebooks, stream_seed
@@ -25,6 +24,7 @@ MOMENT_VARIANTS = {
     "all, 1 singular vector": DescriptorOptions(singular_vectors=1),
     "all, 5 singular vectors": DescriptorOptions(singular_vectors=5),
     "all, no RBF maps": DescriptorOptions(rbf=False),
+    "all, steady": DescriptorOptions(steady=True),
 }
 
 
@@ -59,13 +59,7 @@ def _moment_variants(features: Features, clip: Clip) -> dict[tuple[str, str], np
         if spec.family not in ("odf", "sdf"):
             continue
         seen = features.observations(clip, spec)
-        parts = {
-            rbf: moment_parts(*weighted_vectors(spec, seen, ticks, rbf=rbf), singular_vectors=5)
-            for rbf in ((True, False) if spec.family == "odf" else (True,))
-        }
         for name, options in MOMENT_VARIANTS.items():
-            if chosen := parts.get(options.rbf):
-                fewer = chosen.copy()
-                fewer["subspace"] = chosen["subspace"][: options.singular_vectors]
-                descriptors[title, name] = joined_moments(fewer, options.moments)
+            if options.rbf or spec.family == "odf":
+                descriptors[title, name] = describe(spec, seen, ticks, options)[""]
     return descriptors
