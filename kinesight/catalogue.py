@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Annotated, BinaryIO
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from kinesight.clips import Clip, Example, Split
+from kinesight.clips import Clip, Example, Split, TaskName
 from kinesight.errors import NotFoundError
 from kinesight.store import Store
 
@@ -67,6 +67,15 @@ class LabelledClip(BaseModel):
         return label_key(self.dataset, self.clip)
 
 
+class Meaning(BaseModel):
+    """What a data set's labels mean, for `train`. A field that is left out keeps its value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    task: TaskName | None = Field(None, description="As labelled if null.")
+    background: Text | None = Field(None, description="The label for nothing happening.")
+
+
 def is_video_id(text: str) -> bool:
     return re.fullmatch("[0-9a-f]{64}", text) is not None
 
@@ -77,13 +86,13 @@ def record_key(video_id: str) -> str:
 
 def label_key(dataset: str, clip: Clip) -> str:
     end = "end" if clip.end is None else f"{clip.end:.3f}"
-    return f"{_dataset_prefix(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}.json"
+    return f"labels/{_safe_name(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}.json"
 
 
-def _dataset_prefix(name: str) -> str:
+def _safe_name(name: str) -> str:
     # The digest keeps names apart that a file system would confuse or refuse.
     digest = hashlib.sha256(_one_spelling(name).encode(errors="replace")).hexdigest()[:12]
-    return f"labels/{re.sub('[^a-z0-9]', '', name.lower())[:20] if name.isascii() else ''}-{digest}"
+    return f"{re.sub('[^a-z0-9]', '', name.lower())[:20] if name.isascii() else ''}-{digest}"
 
 
 class Catalogue:
@@ -139,12 +148,22 @@ class Catalogue:
     def examples(self, dataset: str) -> list[Example]:
         """A data set as the trainer takes it, in an order that does not depend on the uploads'."""
         with ThreadPoolExecutor(16) as pool:
-            keys = self.store.keys(_dataset_prefix(dataset))
+            keys = self.store.keys(f"labels/{_safe_name(dataset)}")
             rows = [row for row in pool.map(self._row, keys) if row]
         if not rows:
             raise NotFoundError(f"The store {self.store.url} has no data set named {dataset!r}.")
         rows.sort(key=lambda row: (row.name, row.video_id, row.start or 0))
         return [Example(row.clip, row.name, row.labels, row.split, row.group) for row in rows]
+
+    def meaning(self, dataset: str) -> Meaning:
+        content = self.store.find(f"datasets/{_safe_name(dataset)}.json")
+        return Meaning.model_validate_json(content or b"{}")
+
+    def change_meaning(self, dataset: str, changes: Meaning) -> Meaning:
+        meaning = self.meaning(dataset).model_copy(update=changes.model_dump(exclude_unset=True))
+        content = meaning.model_dump_json().encode()
+        self.store.put(f"datasets/{_safe_name(dataset)}.json", content, durable=True)
+        return meaning
 
     def _label_keys(self, video_id: str) -> list[str]:
         datasets = self.store.children("labels")

@@ -113,7 +113,11 @@ class Client:
         return self._pages("/v1/datasets")
 
     def clips(self, dataset: str, *, label: str | None = None) -> Iterator[Answer]:
-        return self._pages(f"/v1/datasets/{quote(dataset, safe='')}", label=label)
+        return self._pages(_dataset_path(dataset), label=label)
+
+    def set_meaning(self, dataset: str, **changes: str | None) -> Answer:
+        """Sets a data set's `task` or `background` label, which `train` then follows."""
+        return self._request("PATCH", _dataset_path(dataset), json=changes).json()
 
     def models(self) -> Iterator[Answer]:
         return self._pages("/v1/models")
@@ -190,6 +194,10 @@ def _error(kind: type[errors.KinesightError], problem: Answer) -> errors.Kinesig
 
 def _video_path(id: str) -> str:
     return f"/v1/videos/{quote(id, safe='')}"
+
+
+def _dataset_path(name: str) -> str:
+    return f"/v1/datasets/{quote(name, safe='')}"
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

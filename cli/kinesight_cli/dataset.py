@@ -50,13 +50,15 @@ def stored_dataset(
     name: str, settings: Settings, *, background: str | None = None, **file_options: Any
 ) -> Dataset | None:
     try:
-        examples = Catalogue(Store(settings.store_url)).examples(name)
+        catalogue = Catalogue(Store(settings.store_url))
+        examples = catalogue.examples(name)
     except NotFoundError:
         return None
     if given := next((option for option, value in file_options.items() if value), None):
         flag = f"--{given.replace('_', '-')}"
         raise UsageError(f"{name} is a data set in the store, and {flag} is for label files.")
-    return Dataset(examples, background=background)
+    meaning = catalogue.meaning(name)
+    return Dataset(examples, task=meaning.task, background=background or meaning.background)
 
 
 def extract_missing(dataset: Dataset, features: Features, settings: Settings) -> Failures:

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 
 from kinesight import Client, Predictor
 from kinesight.catalogue import Catalogue
-from kinesight.errors import NotFoundError, UnavailableError, VideoError
+from kinesight.errors import KinesightError, NotFoundError, UnavailableError, VideoError
 from kinesight.registry import Registry
+from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight.timeline import timeline
+from kinesight_cli.dataset import read_dataset
 from kinesight_services.routes.contents import byte_range
 
 from .stack import free_port, until
@@ -240,6 +242,23 @@ def test_upload_sends_each_video_once_and_keeps_corrections(server, new_video, k
         assert [row["labels"] for row in client.clips("gestures")] == [["wave"], ["bow"], ["wave"]]
         kinesight(*command, "--replace-labels", status=1)
         assert [row["labels"] for row in client.clips("gestures", label="clap")] == [["clap"]]
+
+
+def test_a_data_set_keeps_what_its_labels_mean(server, new_video, kinesight, tmp_path):
+    name, settings = "quiet #1", Settings(store_url=str(server.store))
+    (tmp_path / "labels.csv").write_text(f"path,label\n{new_video()},no one\n")
+    command = "upload", tmp_path / "labels.csv", "--server", server.url, "--dataset", name
+    assert "kinesight train 'quiet #1'" in kinesight(*command, "--background", "No one").stdout
+    with Client(server.url) as client:
+        answer = client.set_meaning(name, task="verb_noun")
+        assert answer == {"task": "verb_noun", "background": "no one"}
+        kinesight(*command, "--wait")
+        stored = read_dataset(name, settings)
+        assert (stored.task, stored.background) == ("verb_noun", "no one")
+        assert read_dataset(name, settings, background="other").background == "other"
+        assert client.set_meaning(name, background=None)["background"] is None
+        with pytest.raises(KinesightError, match="task"):
+            client.set_meaning(name, task="sport")
 
 
 def test_a_server_that_is_not_there_is_one_sentence():

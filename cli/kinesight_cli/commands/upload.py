@@ -12,7 +12,6 @@ from kinesight_cli.output import JsonFlag, note, print_error, print_json, progre
 
 if TYPE_CHECKING:
     from kinesight.client import Client
-    from kinesight.labels.rows import CheckedData
     from kinesight.uploading import Outcome
 
 app = typer.Typer()
@@ -58,6 +57,11 @@ def upload(
         frame_rate=frame_rate,
         background=background,
     )
+    # One label a clip is what any file seems to hold, so it says nothing about earlier uploads.
+    if checked.task != "single":
+        client.set_meaning(name, task=checked.task)
+    if checked.background:
+        client.set_meaning(name, background=checked.background)
     clips = [(clip.path, clip.example) for clip in checked.clips]
     outcomes = []
     with progress_bar("Uploading", len({e.clip.video_id for _, e in clips})) as advance:
@@ -85,20 +89,10 @@ def upload(
     failed, sent = len(outcomes) - len(good) + checked.left_out, sum(each.sent for each in good)
     (note if as_json else show)(
         f"Sent: {sent}. Already there: {len(good) - sent}. Failed: {failed}.\n"
-        f"To train, where the store is: {_training_command(name, checked)}"
+        f"To train, where the store is: kinesight train {shlex.quote(name)}"
     )
     if failed:
         raise typer.Exit(1)
-
-
-def _training_command(name: str, checked: "CheckedData") -> str:
-    """The store keeps labels, but not what they mean."""
-    words = ["kinesight", "train", name]
-    if checked.task == "verb_noun":
-        words += ["--task", checked.task]
-    if checked.background:
-        words += ["--background", checked.background]
-    return shlex.join(words)
 
 
 def _checked_name(name: str) -> str:

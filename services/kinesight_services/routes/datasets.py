@@ -8,6 +8,7 @@ from kinesight.catalogue import (
     DEFAULT_DATASET,
     DatasetName,
     LabelledClip,
+    Meaning,
     StoredVideo,
     Text,
     label_key,
@@ -79,6 +80,13 @@ def list_datasets(
 ) -> Page[Dataset]:
     """The data sets, with the number of clips under each label."""
     return service.index.datasets(cursor=cursor, limit=limit)
+
+
+@router.patch("/datasets/{name}")
+def set_meaning(name: DatasetName, changes: Meaning, service: CurrentService) -> Meaning:
+    """Sets a data set's task or background label, and answers with both."""
+    with service.lock(name):
+        return service.catalogue.change_meaning(name, changes)
 
 
 @router.get("/datasets/{name}", responses=documented(404))
