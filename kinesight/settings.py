@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -24,3 +24,6 @@ class Settings(BaseSettings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     max_video_seconds: PositiveFloat = 4 * 3600
     max_frame_pixels: PositiveInt = 8192 * 4320
+
+    def with_threads(self, threads: int) -> Self:
+        return self.model_copy(update={"threads": threads})

@@ -1,6 +1,7 @@
 """The pipeline and its pool, on a textured square whose motion is known."""
 
 import multiprocessing
+import os
 import signal
 from pathlib import PosixPath
 
@@ -196,6 +197,11 @@ def test_processes_share_a_long_video_and_store_the_same(tmp_path, monkeypatch):
     assert len(processes) == 2
     assert stored(tmp_path / "shared") == stored(tmp_path / "alone")
     assert (min(steps), sum(steps)) == (0, 3)
+
+
+def test_many_threads_start_no_more_processes_than_memory_holds():
+    gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    assert gigabytes / 3 < pool.process_count(Settings(threads=10_000, device="cpu")) < gigabytes
 
 
 def test_a_fault_that_is_not_the_videos_ends_the_run(long_video, tmp_path):

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from pathlib import Path
 
+import psutil
+
 from kinesight.chunks import CHUNK_TICKS
 from kinesight.clips import Clip
 from kinesight.errors import KinesightError
@@ -18,6 +20,8 @@ from kinesight_worker.pool_process import News, PoolProcess, Task
 
 # While one process has the GPU the others decode and track. Each holds its own copy of the models.
 _PROCESSES_PER_GPU = 4
+# A process's peak with room to spare. Many laptops have more threads than they have of these.
+_BYTES_PER_PROCESS = 3 * 2**29
 # A video that keeps one process for longer has its remainder shared out.
 _SECONDS_ALONE = 3.0
 
@@ -92,7 +96,8 @@ def extract_files(
 
 def process_count(settings: Settings) -> int:
     """How many videos this machine should extract at once."""
-    return min(settings.threads, cuda_devices(settings) * _PROCESSES_PER_GPU or settings.threads)
+    fitting = max(1, psutil.virtual_memory().total // _BYTES_PER_PROCESS)
+    return min(settings.threads, fitting, cuda_devices(settings) * _PROCESSES_PER_GPU or fitting)
 
 
 def _first_task(path: Path, *clips: Clip) -> Task:
@@ -120,7 +125,7 @@ def _run(
     if not tasks:
         return
     gpus, most = cuda_devices(settings), process_count(settings)
-    share = settings.model_copy(update={"threads": settings.threads // most})
+    share = settings.with_threads(settings.threads // most)
     idle: list[PoolProcess] = []
     busy: dict[PoolProcess, Task] = {}
     try:
