@@ -33,6 +33,7 @@ from kinesight.store import Store
 from kinesight.teacher_vectors import teacher_vectors
 from kinesight_cli.dataset import extracted, read_dataset
 from kinesight_trainer.classifier import Labels, fit_classifier
+from kinesight_trainer.material import every_fold
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.tasks import Task
 from kinesight_trainer.train import train
@@ -61,7 +62,7 @@ def linear_accuracy(vectors, examples, seed):
     fitted = [e for e in examples if e.split == "train" and e.labels]
     tested = [e for e in examples if e.split == "test"]
     task = Task.of(fitted)
-    labels = Labels(task, task.truth(fitted), np.array(grouped_folds(fitted, 10, seed=seed)))
+    labels = Labels(task, task.truth(fitted), every_fold(fitted, seed))
     block = np.array([vectors[e.clip] for e in fitted])
     linear = fit_classifier({"x": block}, {"x": 1.0}, labels).linear
     logits = np.array([vectors[e.clip] for e in tested]) @ linear.weights["x"] + linear.bias
@@ -130,7 +131,7 @@ def main():
         dataset = extracted(dataset, features, settings)
     (arguments.work / "stock").mkdir(exist_ok=True)
     files = [arguments.work / "stock" / f"{clip.video_id}.npy" for clip in dataset.paths]
-    one_thread = settings.model_copy(update={"threads": 1})
+    one_thread = settings.with_threads(1)
     with ProcessPoolExecutor(settings.threads, get_context("spawn")) as pool:
         vectors = pool.map(stock_features, dataset.paths.values(), files)
         stock = dict(zip(dataset.paths, vectors, strict=True))

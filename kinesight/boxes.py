@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.box_labels import PERSON
-from kinesight.store import Arrays
 
 # In lengths of the box. Overlap would not do: a walker leaves their own box within a second.
 _REACH = 1.5

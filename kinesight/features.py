@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.chunks import chunks_touching
 from kinesight.clips import Clip, ticks_between
 from kinesight.descriptor_options import DescriptorOptions
 from kinesight.descriptors.describe import describe
 from kinesight.errors import NotFoundError
 from kinesight.specs import Spec
-from kinesight.store import Arrays, Store
+from kinesight.store import Store
 from kinesight.teachers import THUMBNAILS, TeacherSpec
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from kinesight import model_card
+from kinesight.arrays import Arrays
 from kinesight.backbones import FeatureFiles
 from kinesight.clips import Clip, ticks_between
 from kinesight.errors import FormatError, UsageError
@@ -20,8 +21,6 @@ from kinesight.video import Source, open_video
 if TYPE_CHECKING:
     from kinesight.features import Features
     from kinesight.fused_sampling import FusedSampler
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import safetensors.numpy
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
+from kinesight.arrays import Arrays
 from kinesight.errors import FormatError, NotFoundError, UnavailableError, UsageError
 
 FORMAT_VERSION = 1
@@ -29,8 +30,6 @@ _CREDENTIAL_SOURCES = (
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
     ("AWS_METADATA_ENDPOINT",),
 )
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def seconds_per_clip(
     costs: dict[str, float] = {}
     if isinstance(features.preset.backbone, FeatureFiles):
         return costs
-    settings = settings.model_copy(update={"threads": 1})
+    settings = settings.with_threads(1)
     try:
         sample = _typical(dataset, features)
         clip, predictor = sample.part, Predictor(folder, settings)

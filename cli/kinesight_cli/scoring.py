@@ -9,6 +9,7 @@ from kinesight.clips import Example
 from kinesight.errors import DataError, VideoError
 from kinesight.features import Features
 from kinesight.predictor import Predictor
+from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight_cli.dataset import Dataset, check_feature_files, extracted
 from kinesight_cli.output import note, progress_bar
@@ -18,15 +19,13 @@ from kinesight_trainer.tasks import Task
 
 
 def score_dataset(
-    predictor: Predictor, dataset: Dataset, *, exact: bool
+    predictor: Predictor, dataset: Dataset, settings: Settings, *, exact: bool
 ) -> tuple[dict[str, Figures], int]:
     """Figures by mode, and how many clips were left out."""
-    card, settings = predictor.card, predictor.settings
+    card, threads = predictor.card, settings.threads
     unknown = sorted({label for e in dataset.examples for label in e.labels} - {*card.classes})
     if unknown:
         note(f"The model does not know these labels, which count as mistakes: {', '.join(unknown)}")
-    threads = settings.threads
-    predictor = Predictor(predictor.folder, settings.model_copy(update={"threads": 1}))
     if dataset.paths and not exact:
         check_feature_files(dataset, card.preset)
         dataset, decoded = _decoded_scores(predictor, dataset, threads)

@@ -20,7 +20,7 @@ def write_all(videos: list[str], out: Path, *, as_json: bool) -> bool:
     videos = list(dict.fromkeys(videos))
     settings = Settings()
     threads = min(len(videos), settings.threads)
-    share = settings.model_copy(update={"threads": settings.threads // threads})
+    share = settings.with_threads(settings.threads // threads)
     cv2.setNumThreads(1)
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.box_labels import BOX_LABELS, PERSON
 from kinesight.boxes import follow, rows_near
-from kinesight.store import Arrays
 from kinesight.teachers import MotionSaliency, TeacherSpec
 
 Colour = tuple[int, int, int]

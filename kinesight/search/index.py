@@ -19,11 +19,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.errors import FormatError, NotFoundError
 from kinesight.features import Features, feature_key
 from kinesight.search.vectors import look_vector, motion_vector
-from kinesight.store import Arrays
 
 Aspect = Literal["look", "motion"]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.box_labels import ACTION_PHRASES
-from kinesight.store import Arrays
 
 _DIRECTIONS = 8
 _BANDS = 3

@@ -41,7 +41,7 @@ class Serving:
     ) -> None:
         self._registry, self._fallback, self._pinned = registry, fallback, pinned
         # One thread for each of several requests gets more done than several threads for one.
-        self._settings = settings.model_copy(update={"threads": 1})
+        self._settings = settings.with_threads(1)
         cv2.setNumThreads(1)
         self._slots = anyio.CapacityLimiter(settings.threads)
         self._room = settings.threads + settings.max_waiting_predictions

@@ -8,10 +8,10 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip
 from kinesight.descriptors import project
 from kinesight.features import Features, titles
-from kinesight.store import Arrays
 from kinesight.teacher_vectors import TRAJECTORY_PARTS
 from kinesight.teachers import TeacherSpec
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from kinesight.arrays import Arrays
 from kinesight.flow import GRID_WH
-from kinesight.store import Arrays
 from kinesight_trainer.pathway import MotionPathway
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinesight.store import Arrays
+from kinesight.arrays import Arrays
 from kinesight_trainer.metrics import headline
 from kinesight_trainer.network import Fitted, Material, fit_probe
 

@@ -7,10 +7,10 @@ import numpy as np
 import safetensors.numpy
 
 from kinesight import model_card
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip, Example
 from kinesight.features import Features
 from kinesight.runtime import Graph
-from kinesight.store import Arrays
 from kinesight.teacher_vectors import paper_descriptors, teacher_vectors
 from kinesight_trainer.codebooks import fit_codebooks
 from kinesight_trainer.export import export_pathway

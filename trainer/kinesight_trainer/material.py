@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip, Example
 from kinesight.errors import DataError
 from kinesight.splits import grouped_folds
-from kinesight.store import Arrays
 from kinesight_trainer.ridge import NEVER_HELD_OUT
 
 _FOLDS = 10
@@ -38,6 +38,10 @@ def validation_folds(examples: Sequence[Example], seed: int) -> np.ndarray:
     """The user's validation clips are the one fold. With none, every group takes its turn."""
     if any(example.split == "val" for example in examples):
         return marked_fold(examples)
+    return every_fold(examples, seed)
+
+
+def every_fold(examples: Sequence[Example], seed: int) -> np.ndarray:
     return np.array(grouped_folds(examples, _FOLDS, seed=seed))
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip, Example
 from kinesight.features import Features
 from kinesight.model_card import CODEBOOKS_FILE
 from kinesight.predictor import Predictor
 from kinesight.spreadsheets import spreadsheet_safe
-from kinesight.store import Arrays
 from kinesight.teacher_vectors import paper_descriptors
 from kinesight_trainer.gathering import save_arrays
 from kinesight_trainer.material import for_each

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from kinesight.arrays import Arrays
 from kinesight.descriptors import project
 from kinesight.descriptors.blocks import normalised
-from kinesight.store import Arrays
 from kinesight.teachers import FlowSpec, TeacherSpec
 from kinesight_trainer.classifier import Classifier, Labels, fit_classifier
 from kinesight_trainer.codebooks import fit_projection

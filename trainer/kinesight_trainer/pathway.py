@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, normalize, pad
 
-from kinesight.store import Arrays
+from kinesight.arrays import Arrays
 
 CODE_SIZE = 64
 MIXTURE_SIZE = 64

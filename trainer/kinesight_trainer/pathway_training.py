@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip
 from kinesight.descriptors import project
 from kinesight.features import Features
-from kinesight.store import Arrays
 from kinesight.teachers import Trajectories
 from kinesight_trainer import pathway
 from kinesight_trainer.codebooks import fit_mixture, fit_projection, sample_trajectories

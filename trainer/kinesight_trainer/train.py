@@ -16,14 +16,14 @@ from kinesight.errors import DataError
 from kinesight.features import Features, titles
 from kinesight.predictor import Predictor
 from kinesight.settings import Settings
-from kinesight.splits import assign_splits, grouped_folds, leak_free_test
+from kinesight.splits import assign_splits, leak_free_test
 from kinesight_trainer.card import timeline_settings, write_versioned_card
 from kinesight_trainer.classifier import Labels
 from kinesight_trainer.evaluation import Scored, stored_scores
 from kinesight_trainer.export import export_head
 from kinesight_trainer.fitting import fit_models
 from kinesight_trainer.gathering import read_inputs, read_targets, save_arrays, write_pathway
-from kinesight_trainer.material import marked_fold, validation_folds
+from kinesight_trainer.material import every_fold, marked_fold, validation_folds
 from kinesight_trainer.metrics import best_thresholds
 from kinesight_trainer.network import Fitted, Material
 from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
@@ -138,7 +138,7 @@ def _gather(
     inputs = read_inputs(clips, features, pathway, settings.threads)
     on_stage("Encoding what the teachers saw")
     vectors = read_targets(examples, features, recipe, folder, settings.threads)
-    folds = np.array(grouped_folds(examples, 10, seed=recipe.seed))
+    folds = every_fold(examples, recipe.seed)
     return Material(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves
 
 
@@ -169,7 +169,7 @@ def _test_scores(
 ) -> dict[str, np.ndarray]:
     frames = torch.tensor(np.array([features.encoding(e.clip)["frames"] for e in test]))
     scores = {"probe": probe.head({"frames": frames})["scores"].numpy()}
-    predictor = Predictor(folder, settings.model_copy(update={"threads": 1}))
+    predictor = Predictor(folder, settings.with_threads(1))
     for name in ("rgb_only", "exact") if predictor.card.has_exact else ("rgb_only",):
         scores[name] = stored_scores(
             predictor, features, test, exact=name == "exact", threads=settings.threads

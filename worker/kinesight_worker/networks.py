@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from kinesight.arrays import Arrays
 from kinesight.errors import FormatError, UsageError
 from kinesight.runtime import Graph
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 
+from kinesight.arrays import Arrays
 from kinesight.backbones import FeatureFiles
 from kinesight.chunks import working_size
 from kinesight.clips import Clip
@@ -17,7 +18,7 @@ from kinesight.fused_sampling import FusedSampler
 from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.specs import Spec
-from kinesight.store import Arrays, Store
+from kinesight.store import Store
 from kinesight.teachers import TeacherSpec
 from kinesight.video import Source, Video, open_video
 from kinesight_worker.backbones import Backbone

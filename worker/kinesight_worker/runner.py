@@ -28,7 +28,7 @@ class Runner:
     """Connects and loads nothing until its first job, and then each model once."""
 
     def __init__(self, settings: ServiceSettings, process_number: int) -> None:
-        self._settings = settings.model_copy(update={"threads": 1})
+        self._settings = settings.with_threads(1)
         self._process_number = process_number
         self._pipeline = lru_cache(maxsize=2)(self._load_pipeline)
         self._predictor = lru_cache(maxsize=1)(self._load_predictor)

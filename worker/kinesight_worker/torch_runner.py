@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from kinesight.store import Arrays
+from kinesight.arrays import Arrays
 from kinesight_worker.networks import Blueprint
 
 

@@ -43,7 +43,8 @@ def evaluate(
     if exact and timeline:
         raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
     settings = Settings()
-    predictor = Predictor.load(model, settings)
+    # Clips are scored side by side on a thread each, and timelines one after another.
+    predictor = Predictor.load(model, settings if timeline else settings.with_threads(1))
     dataset = read_dataset(
         data, settings, videos=videos, test=test, split=split, names=names, frame_rate=frame_rate
     )
@@ -72,7 +73,7 @@ def evaluate(
     require_extras("trainer")
     from kinesight_cli.scoring import score_dataset
 
-    by_model, left_out = score_dataset(predictor, dataset, exact=exact)
+    by_model, left_out = score_dataset(predictor, dataset, settings, exact=exact)
     if as_json:
         print_json({"model": predictor.card.version, "test": by_model, "left_out": left_out})
     else:

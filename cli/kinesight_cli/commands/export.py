@@ -49,7 +49,7 @@ def export(
 
     settings = Settings()
     recipe = read_recipe(preset, recipe_file, seed=seed)
-    predictor = Predictor(model, settings.model_copy(update={"threads": 1})) if model else None
+    predictor = Predictor(model, settings.with_threads(1)) if model else None
     extraction = predictor.card.preset if predictor else recipe.preset
     if (preset or recipe_file) and extraction != recipe.preset:
         raise UsageError(f"{model} was trained on other features: leave out --preset and --recipe.")

@@ -83,7 +83,7 @@ def _print_predictions(
 
     # One video to each thread keeps all cores busy through decoding too.
     at_once = min(len(videos), settings.threads)
-    each = settings.model_copy(update={"threads": settings.threads // at_once})
+    each = settings.with_threads(settings.threads // at_once)
     predictor = Predictor.load(folder, each)
     whole = True
     pool = ThreadPoolExecutor(at_once)

@@ -8,6 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
+from kinesight.arrays import Arrays
 from kinesight.box_labels import BOX_LABELS
 from kinesight.boxes import follow, rows_near
 from kinesight.catalogue import StoredVideo
@@ -16,7 +17,6 @@ from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
 from kinesight.errors import NotFoundError
 from kinesight.features import titles
 from kinesight.overlays import write_mp4
-from kinesight.store import Arrays
 from kinesight.teachers import TeacherSpec
 from kinesight.video import open_video
 from kinesight_services.failures import documented

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from kinesight.arrays import Arrays
 from kinesight.descriptors import draw_sketch
 from kinesight.descriptors.blocks import SIGME_ETA, normalised
-from kinesight.store import Arrays
 from kinesight_trainer.codebooks import fit_projection
 from kinesight_trainer.network import HALLUCINATED
 from kinesight_trainer.paper.weights import HAF

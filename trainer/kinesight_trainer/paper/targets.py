@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from sklearn.cluster import MiniBatchKMeans
 
+from kinesight.arrays import Arrays
 from kinesight.clips import Clip
 from kinesight.descriptors import draw_sketch, project
 from kinesight.features import Features
-from kinesight.store import Arrays
 from kinesight_trainer.codebooks import at_least, fit_mixture, fit_projection, samples_by_teacher
 
 PROJECTED_SIZE = 213

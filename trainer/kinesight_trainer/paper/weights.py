@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kinesight.store import Arrays
+from kinesight.arrays import Arrays
 
 HAF = "haf"
 RHO = 0.1

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.backbones import BackboneSpec
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight_worker.networks import Blueprint, Network, exported
 
 

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.descriptors.odf import IMAGENET_CLASSES
 from kinesight.errors import UsageError
 from kinesight.settings import Settings
 from kinesight.specs import Weights
-from kinesight.store import Arrays
 from kinesight.teachers import BoxSpec
 from kinesight_worker.networks import Blueprint, Network
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import Detector, DetectorSpec
 from kinesight_worker.networks import Blueprint, Network
 from kinesight_worker.teachers.crops import BoxDescriber

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.chunks import sampled_ticks
 from kinesight.fused_sampling import flow_picture
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import FlowFeatures
 from kinesight_worker.moments import Moment
 from kinesight_worker.networks import Network

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import MotionSaliency
 from kinesight_worker.moments import Moment
 from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each

@@ -5,10 +5,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.errors import UsageError
 from kinesight.runtime import Graph
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import OnnxSaliency, model_digest
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.box_labels import ACTION_PHRASES, COCO_NAMES
 from kinesight.boxes import follow, people_near
 from kinesight.chunks import sampled_ticks
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import PersonActions
 from kinesight_worker.backbones import Backbone
 from kinesight_worker.moments import Moment

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import Pose
 from kinesight_worker.networks import Blueprint, Network
 from kinesight_worker.teachers.crops import crop, run_on_crops, surroundings

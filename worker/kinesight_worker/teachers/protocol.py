@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.boxes import follow, people_near
-from kinesight.store import Arrays
 from kinesight_worker.moments import Moment
 
 

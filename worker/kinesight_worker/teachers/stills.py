@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.chunks import sampled_ticks
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight_worker.moments import Moment
 from kinesight_worker.networks import cuda_devices
 from kinesight_worker.teachers.protocol import Chunk, observations

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import Thumbnails
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch, size_with_area

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import TorchvisionDetector
 from kinesight_worker.networks import cuda_devices
 from kinesight_worker.teachers.detector import BoxTeacher

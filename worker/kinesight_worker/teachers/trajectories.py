@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import Trajectories
 from kinesight_worker.moments import STEPS_PER_TICK, Moment
 from kinesight_worker.teachers.protocol import Chunk, Watch

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.store import Arrays
 from kinesight.teachers import WholeFrame
 from kinesight_worker.teachers.crops import BoxDescriber
 from kinesight_worker.teachers.protocol import Chunk, Watch
