@@ -11,7 +11,6 @@ from kinesight.descriptors.blocks import normalised
 _NO_SPREAD = 1e-6
 # For steady moments: a variance under this share of the mean's squared length is mostly noise.
 _NOISE_ENERGY = 0.1
-_NEAR_TIE = 0.8
 
 
 def multi_moment(
@@ -57,7 +56,10 @@ def steady_moment_parts(
     Here they fade where the spread is small, and each vector counts by its `trust` (N,).
     """
     parts = _parts(vectors, trust, None, singular_vectors, noise=_NOISE_ENERGY)
-    parts["subspace"] *= np.resize(parts["spectrum"], singular_vectors)[:, None]
+    # A singular vector's sign is a matter of chance when it leans neither way, so it fades then.
+    cubes = parts["subspace"] ** 3
+    leans = cubes.sum(axis=1) / (np.abs(cubes).sum(axis=1) + 1e-12)
+    parts["subspace"] *= (leans * np.resize(parts["spectrum"], singular_vectors))[:, None]
     return parts
 
 
@@ -82,8 +84,7 @@ def _parts(
     standard = centred / np.sqrt(np.where(varies, variance + floor, 1))
     squared = np.square(standard)
     scales = np.sqrt(shares) if weights is None else np.asarray(weights)
-    tie = _NEAR_TIE if noise else 1 - 1e-9
-    subspace, energy = _subspace(centred * scales[:, None], singular_vectors, tie)
+    subspace, energy = _subspace(centred * scales[:, None], singular_vectors)
     parts: dict[Moment, np.ndarray] = {
         "mean": normalised(mean),
         "subspace": subspace,
@@ -94,11 +95,8 @@ def _parts(
     return {name: part.astype(np.float32) for name, part in parts.items()}
 
 
-def _subspace(rows: np.ndarray, count: int, tie: float) -> tuple[np.ndarray, np.ndarray]:
-    """Singular vectors and squared singular values, from the smaller of the two Gram matrices.
-
-    Of a vector's entries that reach `tie` times the largest, the first is made positive.
-    """
+def _subspace(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Singular vectors and squared singular values, from the smaller of the two Gram matrices."""
     size = rows.shape[1]
     few_rows = len(rows) < size
     energy, directions = np.linalg.eigh(rows @ rows.T if few_rows else rows.T @ rows)
@@ -106,8 +104,8 @@ def _subspace(rows: np.ndarray, count: int, tie: float) -> tuple[np.ndarray, np.
     energy, directions = energy[::-1][:rank], directions.T[::-1][: min(rank, count)]
     if few_rows:
         directions = directions @ rows / np.sqrt(energy[: len(directions), None])
-    sizes = np.abs(directions)
-    largest = (sizes >= tie * sizes.max(axis=1, keepdims=True)).argmax(axis=1, keepdims=True)
+    # Rounded, so that rounding error does not choose between entries of equal size.
+    largest = np.abs(directions).round(9).argmax(axis=1, keepdims=True)
     subspace = np.zeros((count, size))
     subspace[: len(directions)] = directions * np.sign(np.take_along_axis(directions, largest, 1))
     return subspace, np.pad(energy, (0, size - rank))
