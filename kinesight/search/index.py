@@ -71,8 +71,9 @@ class SearchIndex:
         """Catches up with the whole store, reading only the videos that have changed."""
         self._load()
         now = self._current_stamps()
-        changed = [id for id, stamp in now.items() if self._stamps.get(id) != stamp or not stamp]
-        changed += self._stamps.keys() - now.keys()
+        known = self._stamps
+        changed = [id for id, stamp in now.items() if not stamp or known.get(id) != stamp]
+        changed += [id for id in known if id not in now]
         for first in range(0, len(changed), _VIDEOS_PER_SAVE):
             on_backlog(len(changed) - first)
             batch = changed[first : first + _VIDEOS_PER_SAVE]
@@ -103,18 +104,11 @@ class SearchIndex:
     def _current_stamps(self) -> dict[str, int]:
         """For each video, a number that changes when its features do."""
         store = self.features.store
-        stamps: dict[str, int] = defaultdict(int)
         if store.folder:
-            # Far quicker than listing every file.
-            settled = time.time_ns() - _SETTLING_NANOSECONDS
-            with suppress(FileNotFoundError), os.scandir(store.folder / "features") as folders:
-                for folder in folders:
-                    with suppress(FileNotFoundError):
-                        modified = folder.stat().st_mtime_ns
-                        stamps[folder.name] = modified if modified < settled else _UNSETTLED
-        else:
-            for entry in store.entries("features"):
-                stamps[entry.key.split("/")[1]] += zlib.crc32(f"{entry.key}{entry.tag}".encode())
+            return _folder_stamps(store.folder / "features")
+        stamps: dict[str, int] = defaultdict(int)
+        for entry in store.entries("features"):
+            stamps[entry.key.split("/")[1]] += zlib.crc32(f"{entry.key}{entry.tag}".encode())
         return {id: stamp for id, stamp in stamps.items() if len(id) == _ID_BYTES}
 
     def _replace(self, video_ids: Collection[str]) -> None:
@@ -169,6 +163,20 @@ class SearchIndex:
             with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
                 safetensors.numpy.save_file(self._rows | arrays, Path(scratch, "index"))
                 Path(scratch, "index").replace(self._path)
+
+
+def _folder_stamps(features: Path) -> dict[str, int]:
+    """When each video's folder last changed, which is far quicker than listing every file."""
+    stamps, settled = {}, time.time_ns() - _SETTLING_NANOSECONDS
+    with suppress(FileNotFoundError), os.scandir(features) as folders:
+        for folder in folders:
+            try:
+                modified = folder.stat().st_mtime_ns
+            except FileNotFoundError:
+                continue
+            if len(folder.name) == _ID_BYTES:
+                stamps[folder.name] = modified if modified < settled else _UNSETTLED
+    return stamps
 
 
 def _as_text(ids: np.ndarray) -> np.ndarray:
