@@ -28,6 +28,7 @@ class BackboneSpec(Spec):
     """For torchvision, `weights` names the architecture and its weights: r3d_18, KINETICS400_V1."""
 
     name: Literal["xclip", "timm", "transformers", "torchvision"]
+    version: int = 2
     weights: Weights
     frames: int = Field(ge=1, le=64)
     size_wh: tuple[PositiveInt, PositiveInt] = (224, 224)

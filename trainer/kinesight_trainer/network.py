@@ -26,6 +26,7 @@ _FIRST_WEIGHTS = {
     PROBE_BLOCK: 0.1,
     "layers": 0.7,
     "sequence": 0.4,
+    "gist": 0.4,
     "texture": 0.4,
     "motion": 0.2,
     "motion_either_way": 1.1,
@@ -44,7 +45,7 @@ def direct_blocks(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         blocks["layers"] = frames.mean(dim=1)
     if frames.shape[1] > 1:
         blocks["sequence"] = frames.flatten(1)
-    blocks |= {name: inputs[name] for name in ("texture", "motion") if name in inputs}
+    blocks |= {name: inputs[name] for name in ("gist", "texture", "motion") if name in inputs}
     if "mirrored_motion" in inputs:
         # Where left and right are the classes, validation moves the weight back to `motion`.
         blocks["motion_either_way"] = inputs["motion"] + inputs["mirrored_motion"]
@@ -142,7 +143,7 @@ def _fit_stream(material: Material, title: str, blocks: Blocks) -> tuple[Linear,
         [project(batch, projection["mean"], projection["components"]) for batch in batches]
     )
     teacher = material.teachers[title]
-    names = sorted({PROBE_BLOCK, "layers", "texture"} & {*blocks})
+    names = sorted({PROBE_BLOCK, "layers", "gist", "texture"} & {*blocks})
     if isinstance(teacher, FlowSpec):
         # Trajectories are pooled with their mirror images.
         names = ["motion_either_way" if teacher.family == "idt" else "motion"]

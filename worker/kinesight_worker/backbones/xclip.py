@@ -31,7 +31,7 @@ class VideoTower(torch.nn.Module):
         self.frame_at_position = [at * spec.frames // positions for at in range(positions)]
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """`frames`, `layers`, `texture`, then X-CLIP's own `video` embedding and `patches`."""
+        """`frames`, `layers`, `gist`, `texture`, then X-CLIP's own `video` and `patches`."""
         model, vision = self.model, self.model.vision_model
         tokens = vision.pre_layernorm(vision.embeddings(self.normalise(pixels)))
         states = []
@@ -40,14 +40,15 @@ class VideoTower(torch.nn.Module):
             states.append(tokens)
         # The last layer alone is too closely fitted to the classes of Kinetics.
         layers = torch.cat([_standard(state[:, 0]) for state in states[-3:]], dim=1)
-        texture = torch.cat([_standard(state[:, 1:]).mean(dim=1) for state in states[-6:-4]], dim=1)
+        middle = torch.cat([_standard(state) for state in states[-6:-4]], dim=2)
         frames = self._by_clip(model.visual_projection(vision.post_layernorm(tokens[:, 0])))
         video = model.mit(frames[:, self.frame_at_position]).pooler_output
         patches = self._by_clip(model.prompts_visual_layernorm(tokens[:, 1:])).mean(dim=1)
         return (
             frames,
             self._by_clip(layers),
-            self._by_clip(texture).mean(dim=1),
+            self._by_clip(middle[:, 0]).mean(dim=1),
+            self._by_clip(middle[:, 1:].mean(dim=1)).mean(dim=1),
             video,
             patches @ model.prompts_visual_projection,
         )
@@ -61,7 +62,7 @@ def _standard(tokens: torch.Tensor) -> torch.Tensor:
 
 
 def blueprint(spec: BackboneSpec) -> Blueprint:
-    outputs = ("frames", "layers", "texture", "video", "patches")
+    outputs = ("frames", "layers", "gist", "texture", "video", "patches")
     return Blueprint(VideoTower(spec), example_pixels(spec), outputs)
 
 
