@@ -13,6 +13,7 @@ from kinesight.teachers import (
     DETR,
     MOTION_SALIENCY,
     PERSON_ACTIONS,
+    PERSON_VIEWS,
     TRAJECTORIES,
     FlowFeatures,
     MotionSaliency,
@@ -27,7 +28,7 @@ class Preset(BaseModel):
     backbone: Annotated[BackboneSpec | FeatureFiles, Field(discriminator="name")] = XCLIP
     fused: tuple[FusedBackbone, ...] = ()
     motion: MotionSpec = MotionSpec()
-    teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
+    teachers: tuple[Teacher, ...] = (DETR, PERSON_VIEWS, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
     descriptors: DescriptorOptions = DescriptorOptions(steady=True)
 
     @property

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from kinesight.backbones import DETR_WEIGHTS, RESNET18, XCLIP, BackboneSpec
+from kinesight.backbones import DETR_WEIGHTS, RESNET18, XCLIP, XCLIP_GLANCE, BackboneSpec
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UsageError
 from kinesight.specs import Spec, Weights
@@ -21,9 +21,11 @@ Side = Annotated[int, Field(ge=32, le=1600)]
 
 
 class TeacherSpec(Spec):
-    family: ClassVar[Literal["odf", "sdf", "idt", "off", "pose", "thumbnails"]]
+    family: ClassVar[Literal["odf", "sdf", "idt", "person", "off", "pose", "thumbnails"]]
     # How many ticks before its own a row reaches back.
     history: ClassVar[int] = 0
+    # Whether it keeps its pictures to the chunk's end, and so shares its detector's decoding.
+    looks_last: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
@@ -97,6 +99,7 @@ class WholeFrame(BoxSpec):
 class PersonActions(BoxSpec):
     """The largest people, each labelled with the action phrase that X-CLIP finds likeliest."""
 
+    looks_last = True
     name: Literal["person_actions"] = "person_actions"
     people: AnyDetector = DETR
     max_people: PositiveInt = 2
@@ -108,6 +111,32 @@ class PersonActions(BoxSpec):
         if backbone.name != "xclip":
             raise ValueError("only an xclip backbone can score phrases")
         return backbone
+
+    @property
+    def needs(self) -> TeacherSpec:
+        return self.people
+
+
+class PersonViews(TeacherSpec):
+    """A backbone's view of the largest person in each frame that the detector saw, or of the
+    whole frame if there is none. Rows: `features`."""
+
+    family = "person"
+    looks_last = True
+    name: Literal["person_views"] = "person_views"
+    people: AnyDetector = DETR
+    backbone: BackboneSpec = XCLIP_GLANCE
+
+    @field_validator("backbone")
+    @classmethod
+    def _takes_stills(cls, backbone: BackboneSpec) -> BackboneSpec:
+        if backbone.frames != 1:
+            raise ValueError("it is shown one picture at a time, so it needs frames = 1")
+        return backbone
+
+    @property
+    def title(self) -> str:
+        return "person"
 
     @property
     def needs(self) -> TeacherSpec:
@@ -251,6 +280,7 @@ Teacher = Annotated[
     | TorchvisionDetector
     | WholeFrame
     | PersonActions
+    | PersonViews
     | Pose
     | Attention
     | OnnxSaliency
@@ -264,4 +294,5 @@ ATTENTION = Attention()
 MOTION_SALIENCY = MotionSaliency()
 TRAJECTORIES = Trajectories()
 PERSON_ACTIONS = PersonActions()
+PERSON_VIEWS = PersonViews()
 THUMBNAILS = Thumbnails()

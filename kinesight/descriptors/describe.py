@@ -5,6 +5,7 @@ import numpy as np
 from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.descriptor_options import DescriptorOptions, Moment
+from kinesight.descriptors.blocks import normalised
 from kinesight.descriptors.moments import joined_moments, moment_parts, steady_moment_parts
 from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
 from kinesight.descriptors.pose import pose_heatmaps
@@ -25,6 +26,8 @@ def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorO
     if spec.family == "off":
         total = seen["features"].sum(axis=0, dtype=np.float32)
         return count | {"": total / max(1, len(seen["tick"]))}
+    if spec.family == "person":
+        return count | {"": early_and_late(seen["features"], _times(seen, ticks))}
     if spec.family == "pose":
         return count | {"": pose_heatmaps(seen["keypoints"], _times(seen, ticks))}
     return count | {"": joined_moments(_moments(spec, seen, ticks, options), options.moments)}
@@ -42,6 +45,13 @@ def _moments(
     if options.steady:
         return steady_moment_parts(vectors, trust, singular_vectors=options.singular_vectors)
     return moment_parts(vectors, weights, singular_vectors=options.singular_vectors)
+
+
+def early_and_late(vectors: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """(N, d) to (2, d): the mean of each half of a clip, blended over the middle of its `times`."""
+    late = np.clip(2 * times - 0.5, 1e-4, 1 - 1e-4)
+    shares = normalised(np.array([1 - late, late]), order=1)
+    return shares.astype(np.float32) @ vectors.astype(np.float32)
 
 
 def box_trust(seen: Arrays) -> np.ndarray:

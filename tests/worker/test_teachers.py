@@ -24,6 +24,7 @@ from kinesight.teachers import (
     DETR,
     MOTION_SALIENCY,
     PERSON_ACTIONS,
+    PERSON_VIEWS,
     Detector,
     MotionSaliency,
     OnnxSaliency,
@@ -32,9 +33,11 @@ from kinesight.teachers import (
     WholeFrame,
 )
 from kinesight.video import open_video, video_id
+from kinesight_worker import pipeline
 from kinesight_worker import weights as weights_module
+from kinesight_worker.moments import moments
 from kinesight_worker.pipeline import Pipeline
-from kinesight_worker.teachers import create_teacher, modules
+from kinesight_worker.teachers import create_teacher, crops, modules, person_views
 from kinesight_worker.teachers.crops import surroundings
 from kinesight_worker.teachers.detector import best_boxes
 from kinesight_worker.teachers.pose import peaks
@@ -55,10 +58,10 @@ def extract(walk, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("store"))
 
     def run(*teachers, settings=SETTINGS):
-        pipeline = Pipeline(store, Preset(backbone=RESNET18, teachers=teachers), settings)
+        extractor = Pipeline(store, Preset(backbone=RESNET18, teachers=teachers), settings)
         clip = Clip(video_id(walk))
-        pipeline.extract(walk, [clip], name=walk.name)
-        return pipeline.features, clip
+        extractor.extract(walk, [clip], name=walk.name)
+        return extractor.features, clip
 
     return run
 
@@ -114,6 +117,25 @@ def test_the_default_teachers_find_the_walker(extract, person):
     fewer = DescriptorOptions(rbf=False, singular_vectors=1, moments=("mean", "subspace"))
     assert features.descriptor(clip, DETR).shape == (8498,)
     assert features.descriptor(clip, DETR, fewer).shape == (2 * 1178,)
+
+
+def test_person_views_show_the_walker_and_share_the_detectors_decoding(walk, tmp_path, monkeypatch):
+    shown, passes = [], []
+    monkeypatch.setattr(
+        person_views, "crop", lambda *given: shown.append(given[1]) or crops.crop(*given)
+    )
+    monkeypatch.setattr(pipeline, "moments", lambda *given: passes.append(1) or moments(*given))
+    clip, preset = Clip(video_id(walk)), Preset(backbone=RESNET18, teachers=(PERSON_VIEWS,))
+    extractor = Pipeline(Store(tmp_path), preset, SETTINGS)
+    extractor.extract(walk, [clip], name=walk.name)
+    assert len(passes) == 1
+    # She is half as tall as the frame, and walks from its right to its left.
+    assert all(0.4 < y1 - y0 < 0.8 for _, y0, _, y1 in shown)
+    assert shown[0][0] > shown[1][0] > shown[2][0]
+    first, middle, last = extractor.features.observations(clip, PERSON_VIEWS)["features"]
+    early, late = extractor.features.descriptor(clip, PERSON_VIEWS)
+    assert_allclose(early, (2 * first + middle) / 3, atol=0.05)
+    assert_allclose(late, (middle + 2 * last) / 3, atol=0.05)
 
 
 def test_exports_agree_with_float32_at_another_shape(walk):

@@ -32,7 +32,7 @@ _FIRST_WEIGHTS = {
     "motion_either_way": 1.1,
 }
 _FIRST_STREAM_WEIGHT = 0.02
-_FIRST_TEACHER_WEIGHT = {"idt": 1.0}
+_FIRST_TEACHER_WEIGHT = {"idt": 1.0, "person": 0.7}
 _FIRST_OTHER_TEACHER_WEIGHT = 0.05
 
 

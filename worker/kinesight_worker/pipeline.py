@@ -101,9 +101,10 @@ class _Extraction:
     def steps(self) -> Iterator[None]:
         """Does the work, pausing wherever a stop would lose little."""
         lessons = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
-        # Teachers that start from a detector's boxes get a second pass.
         for second in (False, True):
-            for ticks, run in _runs([each for each in lessons if bool(each[0].needs) == second]):
+            for ticks, run in _runs(
+                [each for each in lessons if _in_second_pass(each) == second]
+            ):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
             sampler = self._sampler(ticks)
@@ -132,15 +133,18 @@ class _Extraction:
                 sampler.add(moment.tick, moment.frame)
                 if moment.tick == clip[-1]:
                     self._save_clip(clip, samplers.pop(clip))
+            # Detectors come first in the lessons, so they finish before those who need them.
             if ended := [(spec, chunk) for spec, chunk in watches if chunk[-1] == moment.tick]:
                 for spec, chunk in ended:
                     self._save(spec, chunk, watches.pop((spec, chunk)).finish())
                 yield
 
     def _watch(self, spec: TeacherSpec, ticks: range) -> Watch:
-        detections = {}
-        if spec.needs:
-            detections = self._store.get_arrays(feature_key(self._video_id, spec.needs, ticks))
+        def detections() -> Arrays:
+            if not spec.needs:
+                return {}
+            return self._store.get_arrays(feature_key(self._video_id, spec.needs, ticks))
+
         size_wh = working_size(self._video.width, self._video.height)
         return self._pipeline.teacher(spec).watch(Chunk(ticks, size_wh, detections))
 
@@ -171,6 +175,12 @@ class _Extraction:
     def _save(self, spec: Spec, ticks: range, arrays: Arrays) -> None:
         self._store.put_arrays(feature_key(self._video_id, spec, ticks), arrays)
         del self.missing[spec, ticks]
+
+
+def _in_second_pass(lesson: Lesson) -> bool:
+    """Whether the teacher wants a detector's boxes while it watches."""
+    spec, _ = lesson
+    return bool(spec.needs) and not spec.looks_last
 
 
 def _first_tick(lesson: Lesson) -> int:

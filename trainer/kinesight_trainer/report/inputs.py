@@ -18,6 +18,7 @@ _MEANINGS = {
     "sdf_motion": "where things move",
     "fused": "a further backbone",
     "odf": "objects and their places",
+    "person": "the largest person, close up",
     "sdf": "where the eye is drawn",
     "idt": "dense trajectories",
     "off": "optical flow",

@@ -11,6 +11,7 @@ from kinesight_worker.teachers.flow_features import FlowFeatureTeacher
 from kinesight_worker.teachers.motion_saliency import MotionSaliencyTeacher
 from kinesight_worker.teachers.onnx_saliency import OnnxSaliencyTeacher
 from kinesight_worker.teachers.person_actions import PersonActionTeacher
+from kinesight_worker.teachers.person_views import PersonViewTeacher
 from kinesight_worker.teachers.pose import PoseTeacher
 from kinesight_worker.teachers.protocol import Teacher
 from kinesight_worker.teachers.thumbnails import ThumbnailTeacher
@@ -25,6 +26,7 @@ _TEACHERS: dict[type[specs.TeacherSpec], Callable[[Any, Settings], Teacher]] = {
     specs.MotionSaliency: MotionSaliencyTeacher,
     specs.OnnxSaliency: OnnxSaliencyTeacher,
     specs.PersonActions: PersonActionTeacher,
+    specs.PersonViews: PersonViewTeacher,
     specs.Pose: PoseTeacher,
     specs.Thumbnails: ThumbnailTeacher,
     specs.TorchvisionDetector: TorchvisionTeacher,

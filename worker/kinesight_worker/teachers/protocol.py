@@ -1,6 +1,8 @@
 """What the pipeline asks of a teacher."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -16,7 +18,12 @@ class Chunk:
 
     ticks: range
     size_wh: tuple[int, int]
-    detections: Arrays
+    read_detections: Callable[[], Arrays]
+
+    @cached_property
+    def detections(self) -> Arrays:
+        """A teacher that `looks_last` must not ask before the chunk's end."""
+        return self.read_detections()
 
     def people(self, tick: int) -> np.ndarray:
         """(N, 4) person boxes at a tick, the largest first. There are none without a detector."""
