@@ -102,9 +102,8 @@ class _Extraction:
         """Does the work, pausing wherever a stop would lose little."""
         lessons = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
         for second in (False, True):
-            for ticks, run in _runs(
-                [each for each in lessons if _in_second_pass(each) == second]
-            ):
+            this_pass = [each for each in lessons if _in_second_pass(each) == second]
+            for ticks, run in _runs(this_pass):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
             sampler = self._sampler(ticks)
