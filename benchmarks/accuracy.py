@@ -47,6 +47,7 @@ RECIPES = {
     "alpha0": Recipe(alpha=0, preset=PRESETS["balanced"].model_copy(update={"teachers": ()})),
     "fast": Recipe(preset=PRESETS["fast"]),
     "few": Recipe(),
+    "pair": Recipe(),
 }
 stock_call = cache(StockCall)
 
@@ -78,12 +79,20 @@ def with_few_labels(examples, seed):
         yield replace(example, labels=()) if hidden else example
 
 
+def two_classes_alone(examples, seed):
+    labels = sorted({example.labels[0] for example in examples if example.labels})
+    pair = set(np.random.default_rng(seed).choice(labels, 2, replace=False))
+    return [example for example in examples if pair.intersection(example.labels)]
+
+
 def run(row, seed, fold, examples, stock, settings):
     folds = grouped_folds(examples, FOLDS, seed=seed)
     sides = ["test" if number == fold else "train" for number in folds]
     examples = [replace(e, split=side) for e, side in zip(examples, sides, strict=True)]
-    if row == "few":
+    if row in ("few", "pair"):
         examples = list(with_few_labels(examples, FOLDS * seed + fold))
+    if row == "pair":
+        examples = two_classes_alone(examples, FOLDS * seed + fold)
     recipe = RECIPES[row].model_copy(update={"seed": seed})
     features = Features(Store(settings.store_url), recipe.preset)
     backbone = Backbone(recipe.preset.backbone, settings).export()

@@ -21,15 +21,16 @@ PROBE_BLOCK = "appearance"
 HALLUCINATED = "hallucinated_"
 _STREAM_SIZE = 64
 _PROJECTION_CLIPS = 1000
-# Where the search for each block's weight starts.
+# Where the search for each block's weight starts, and with few clips nearly ends. `gist` and
+# `texture` tell scenes apart as readily as actions, so they must earn their weight.
 _FIRST_WEIGHTS = {
-    PROBE_BLOCK: 0.1,
-    "layers": 0.7,
-    "sequence": 0.4,
-    "gist": 0.4,
-    "texture": 0.4,
-    "motion": 0.2,
-    "motion_either_way": 1.1,
+    PROBE_BLOCK: 1.0,
+    "layers": 0.1,
+    "sequence": 1.2,
+    "gist": 0.3,
+    "texture": 0.15,
+    "motion": 0.15,
+    "motion_either_way": 0.9,
 }
 _FIRST_STREAM_WEIGHT = 0.02
 _FIRST_TEACHER_WEIGHT = {"idt": 1.0, "person": 0.7}
@@ -102,8 +103,8 @@ def fit_networks(material: Material, alpha: float) -> tuple[Fitted, Fitted | Non
     """The RGB-only network, and the exact one if there are teachers."""
     blocks = _blocks_of(material.inputs)
     first = {name: _FIRST_WEIGHTS[name] for name in blocks}
-    if "layers" not in blocks:
-        first[PROBE_BLOCK] += _FIRST_WEIGHTS["layers"]
+    if "sequence" not in blocks:
+        first["layers" if "layers" in blocks else PROBE_BLOCK] += _FIRST_WEIGHTS["sequence"]
     streams, likeness = {}, {}
     for title in material.teachers if alpha else ():
         name = HALLUCINATED + title
