@@ -27,6 +27,7 @@ _FIRST_WEIGHTS = {
     PROBE_BLOCK: 1.0,
     "layers": 0.1,
     "sequence": 1.2,
+    "change": 0.2,
     "gist": 0.3,
     "texture": 0.15,
     "motion": 0.15,
@@ -46,6 +47,7 @@ def direct_blocks(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         blocks["layers"] = frames.mean(dim=1)
     if frames.shape[1] > 1:
         blocks["sequence"] = frames.flatten(1)
+        blocks["change"] = frames.std(dim=1)
     blocks |= {name: inputs[name] for name in ("gist", "texture", "motion") if name in inputs}
     if "mirrored_motion" in inputs:
         # Where left and right are the classes, validation moves the weight back to `motion`.

@@ -10,6 +10,7 @@ _MEANINGS = {
     "appearance": "the backbone's view of the frames",
     "layers": "the backbone's inner layers",
     "sequence": "the frames in their order",
+    "change": "what differs between the frames",
     "gist": "the gist of the scene",
     "texture": "fine detail",
     "motion": "the motion pathway",

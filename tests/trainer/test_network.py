@@ -1,0 +1,48 @@
+"""The default network on made-up features, in which only one block tells the classes apart."""
+
+import numpy as np
+import pytest
+import torch
+
+from kinesight_trainer.classifier import Labels
+from kinesight_trainer.network import Material, fit_networks
+from kinesight_trainer.tasks import Task
+
+WIDTH = 32
+
+
+def noise(random, count):
+    shapes = {"frames": (5,), "layers": (5,), "gist": (), "texture": (), "motion": ()}
+    inputs = {name: random.normal(size=(count, *shape, WIDTH)) for name, shape in shapes.items()}
+    return inputs | {"mirrored_motion": random.normal(size=(count, WIDTH))}
+
+
+def held_out_accuracy(inputs, classes, trained):
+    folds = np.arange(trained) // 2 % 10
+    labels = Labels(Task("single", ("a", "b")), np.eye(2, dtype=bool)[classes[:trained]], folds)
+    known = {name: array[:trained] for name, array in inputs.items()}
+    network, _ = fit_networks(Material(known, {}, {}, folds, labels), alpha=0)
+    unseen = {name: torch.tensor(array[trained:]).float() for name, array in inputs.items()}
+    return np.mean(network.head(unseen)["scores"].argmax(dim=1).numpy() == classes[trained:])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_left_and_right_can_be_the_classes(seed):
+    random, classes = np.random.default_rng(seed), np.arange(240) % 2
+    inputs, leftward = noise(random, 240), random.normal(size=WIDTH)
+    inputs["motion"] += np.outer(2 * classes - 1, leftward)
+    inputs["mirrored_motion"] -= np.outer(2 * classes - 1, leftward)
+    assert held_out_accuracy(inputs, classes, trained=40) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_three_clips_a_class_their_shared_scene_does_not_outweigh_the_action(seed):
+    random, classes = np.random.default_rng(seed), np.arange(206) % 2
+    inputs, action, scene = noise(random, 206), *random.normal(size=(2, WIDTH))
+    # Each class was filmed in its own room, and is met again in either.
+    rooms = np.concatenate([classes[:6], random.integers(2, size=200)])
+    for name in ("frames", "layers"):
+        inputs[name] += 0.4 * np.outer(2 * classes - 1, action)[:, None]
+    for name in ("gist", "texture"):
+        inputs[name] += 2 * np.outer(2 * rooms - 1, scene)
+    assert held_out_accuracy(inputs, classes, trained=6) > 0.75
