@@ -12,6 +12,8 @@ from kinesight.timeline.segments import SHORTEST_TICKS
 from kinesight.video import Frame
 
 _WINDOWS_PER_TICK = 4
+# Every second window is skipped, unless some score differs by this much between its neighbours.
+_NOTABLE_CHANGE = 0.2
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,15 @@ class Stretch:
     def window(self) -> range:
         return range(max(self.state.first, self.state.stop - self._length), self.state.stop)
 
+    @property
+    def first_needed_tick(self) -> int:
+        return max(self.state.first, self.window.start - self._stride)
+
     def keep(self, tick: int, frame: Frame) -> None:
         """Which ticks a window will sample depends on where the motion stops, so all are kept."""
-        if tick >= self.window.start:
+        if tick >= self.first_needed_tick:
             self._views.add(tick, frame)
-            self._views.forget_before(self.window.start)
+            self._views.forget_before(self.first_needed_tick)
 
     def advance(self, *, to_the_end: bool = False) -> Iterator[tuple[int, np.ndarray]]:
         """Scores the latest window if one is due. Yields the ticks whose scores are now final."""
@@ -57,17 +63,24 @@ class Stretch:
         unscored = state.stop - state.scored_up_to
         if to_the_end and len(window) < SHORTEST_TICKS:
             return
-        if not to_the_end and (len(window) < self._length or unscored < self._stride):
+        if not to_the_end and (len(window) < self._length or unscored < 2 * self._stride):
             return
         if unscored:
-            scores = self._predictor.scores(self._predictor.sampler(window, self._views))
-            vote = Vote(window.start, window.stop, scores.tolist())
-            state.votes = [*state.votes[-2 * _WINDOWS_PER_TICK :], vote]
+            votes = [self._vote(window)]
+            if state.votes and unscored > self._stride and _differ(state.votes[-1], votes[0]):
+                votes.insert(
+                    0, self._vote(range(self.first_needed_tick, state.stop - self._stride))
+                )
+            state.votes = [*state.votes[-2 * _WINDOWS_PER_TICK :], *votes]
             state.scored_up_to = state.stop
         settled = state.stop if to_the_end else window.start + self._stride
         for tick in range(state.settled_up_to, settled):
             yield tick, self._smoothed(tick)
         state.settled_up_to = settled
+
+    def _vote(self, window: range) -> Vote:
+        scores = self._predictor.scores(self._predictor.sampler(window, self._views))
+        return Vote(window.start, window.stop, scores.tolist())
 
     def _smoothed(self, tick: int) -> np.ndarray:
         """The mean of the windows' scores, each weighed by how deep inside it the tick lies."""
@@ -76,3 +89,7 @@ class Stretch:
         if max(depths) <= 0:
             return np.array(votes[-1].scores)
         return np.average([vote.scores for vote in votes], 0, np.maximum(depths, 0))
+
+
+def _differ(one: Vote, other: Vote) -> bool:
+    return bool(np.abs(np.subtract(one.scores, other.scores)).max() > _NOTABLE_CHANGE)

@@ -59,7 +59,7 @@ class Tracker:
     def state(self) -> TrackerState:
         first, stretch = self._deciding[0][1] if self._deciding else 0, self._stretch
         return TrackerState(
-            first_needed_tick=min(first, stretch.window.start) if stretch else first,
+            first_needed_tick=min(first, stretch.first_needed_tick) if stretch else first,
             ticks=self.ticks,
             voting_ticks=len(self._recent),
             runs=deepcopy(tuple(self._merger.runs.values())),

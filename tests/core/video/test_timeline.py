@@ -120,6 +120,20 @@ def test_stopping_every_second_changes_nothing(predictor, data, idle, write_vide
     assert so_far.segments == timeline(predictor, video)
 
 
+def test_windows_lie_closer_where_the_action_changes(predictor, data, write_video):
+    jack, bend = (read_clip(data / "weizmann" / a / f"daria_{a}.avi") for a in ("jack", "bend"))
+    watched, ends = copy.copy(predictor), []
+    watched.sampler = lambda ticks, views: (
+        ends.append(ticks.stop) or predictor.sampler(ticks, views)
+    )
+    found = timeline(watched, write_video(jack * 2 + bend, rate=RATE))
+    assert [each.label for each in found] == ["jack", "bend"]
+    quarter = round(predictor.card.window_seconds * 15) // 4
+    gaps = np.diff(sorted(ends))[:-1].tolist()
+    assert gaps[0] == 2 * quarter
+    assert gaps.count(quarter) >= 2
+
+
 def test_a_still_scene_with_a_ticking_clock_gives_nothing(predictor, idle, write_video):
     pictures = [picture.copy() for picture in idle(8)]
     for index, picture in enumerate(pictures):
