@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import av
@@ -138,8 +139,11 @@ def long_videos(paths, scratch, predictor):
     for seconds in (3, 30):
         ratio, took = lengthened(predictor.predict, paths[:2], seconds, range(4))
         report(f"predict, {10 * seconds} s / {seconds} s", ratio, "<= 2", **took)
-    ratio, took = lengthened(lambda video: timeline(predictor, video), paths[:2], 12, range(2))
-    report("timeline, 120 s / 12 s", ratio, "<= 11", **took)
+    # Windows overlap less at a video's ends, which makes a very short one cheap for its length.
+    watch = partial(timeline, predictor)
+    for seconds in (12, 30):
+        ratio, took = lengthened(watch, paths[:2], seconds, range(2))
+        report(f"timeline, {10 * seconds} s / {seconds} s", ratio, "<= 11", **took)
 
 
 def main():
