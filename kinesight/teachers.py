@@ -136,7 +136,7 @@ class PersonViews(TeacherSpec):
 
     @property
     def title(self) -> str:
-        return "person"
+        return "odf_person"
 
     @property
     def needs(self) -> TeacherSpec:

@@ -29,7 +29,7 @@ Table = dict[str, Figure]
 SHORT_SCHEDULE = PaperNetwork(
     epochs=12, equal_epochs=4, learning_rate=2e-3, halving_epochs=4, batch_clips=64
 )
-_FAMILIES = ("idt", "off", "odf", "sdf", "person", "pose")
+_FAMILIES = ("idt", "off", "odf", "sdf", "pose")
 
 
 @dataclass(frozen=True)
