@@ -89,6 +89,10 @@ def label_key(dataset: str, clip: Clip) -> str:
     return f"labels/{_safe_name(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}.json"
 
 
+def _meaning_key(dataset: str) -> str:
+    return f"datasets/{_safe_name(dataset)}.json"
+
+
 def _safe_name(name: str) -> str:
     # The digest keeps names apart that a file system would confuse or refuse.
     digest = hashlib.sha256(_one_spelling(name).encode(errors="replace")).hexdigest()[:12]
@@ -156,13 +160,13 @@ class Catalogue:
         return [Example(row.clip, row.name, row.labels, row.split, row.group) for row in rows]
 
     def meaning(self, dataset: str) -> Meaning:
-        content = self.store.find(f"datasets/{_safe_name(dataset)}.json")
+        content = self.store.find(_meaning_key(dataset))
         return Meaning.model_validate_json(content or b"{}")
 
     def change_meaning(self, dataset: str, changes: Meaning) -> Meaning:
         meaning = self.meaning(dataset).model_copy(update=changes.model_dump(exclude_unset=True))
         content = meaning.model_dump_json().encode()
-        self.store.put(f"datasets/{_safe_name(dataset)}.json", content, durable=True)
+        self.store.put(_meaning_key(dataset), content, durable=True)
         return meaning
 
     def _label_keys(self, video_id: str) -> list[str]:
