@@ -23,21 +23,21 @@ import numpy as np
 import safetensors.numpy
 from stock import StockCall
 
+from kinesight.datasets.splits import grouped_folds
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features
-from kinesight.model_card import CODEBOOKS_FILE
+from kinesight.inference.model_card import CODEBOOKS_FILE
+from kinesight.inference.teacher_vectors import teacher_vectors
 from kinesight.presets import PRESETS
 from kinesight.settings import Settings
-from kinesight.splits import grouped_folds
 from kinesight.store import Store
-from kinesight.teacher_vectors import teacher_vectors
-from kinesight_cli.dataset import extracted, read_dataset
-from kinesight_trainer.classifier import Labels, fit_classifier
-from kinesight_trainer.material import every_fold
+from kinesight_trainer.data.batches import every_fold
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.classifier import Labels, fit_classifier
 from kinesight_trainer.recipe import Recipe
-from kinesight_trainer.tasks import Task
 from kinesight_trainer.train import train
 from kinesight_worker.backbones import Backbone
+from kinesight_workflows.dataset import extracted, read_dataset
 
 FOLDS = 3
 LABELS_PER_CLASS = 5

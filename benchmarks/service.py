@@ -26,11 +26,11 @@ from statistics import median
 import cv2
 
 from kinesight import Predictor
-from kinesight.catalogue import LabelledClip, StoredVideo, record_key
 from kinesight.clips import Clip
-from kinesight.jobs import Job, job_key
-from kinesight.presets import DEFAULT_PRESET, PRESETS
-from kinesight.settings import Settings
+from kinesight.jobs.records import Job, job_key
+from kinesight.presets import PRESETS
+from kinesight.settings import DEFAULT_PRESET, Settings
+from kinesight.storage.catalogue import LabelledClip, StoredVideo, record_key
 from kinesight.store import Store
 from kinesight.video import video_id
 from kinesight_worker.pipeline import Pipeline

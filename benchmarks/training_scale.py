@@ -21,9 +21,9 @@ import numpy as np
 from kinesight.features import Features, feature_key
 from kinesight.settings import Settings
 from kinesight.store import Store
-from kinesight_cli.dataset import extracted, read_dataset
 from kinesight_trainer.recipe_files import read_recipe
 from kinesight_worker.backbones import Backbone
+from kinesight_workflows.dataset import extracted, read_dataset
 
 NOISE = 0.3
 

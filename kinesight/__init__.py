@@ -11,7 +11,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 if TYPE_CHECKING:
     from kinesight.client import Client
     from kinesight.errors import KinesightError
-    from kinesight.predictor import Predictor
+    from kinesight.inference.predictor import Predictor
 
 __all__ = ["Client", "KinesightError", "Predictor"]
 

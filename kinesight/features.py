@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.chunks import chunks_touching
 from kinesight.clips import Clip, ticks_between
-from kinesight.descriptor_options import DescriptorOptions
 from kinesight.descriptors.describe import describe
 from kinesight.errors import NotFoundError
-from kinesight.specs import Spec
+from kinesight.sampling.chunks import chunks_touching
+from kinesight.specs.base import Spec
+from kinesight.specs.descriptor_options import DescriptorOptions
+from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.store import Store
-from kinesight.teachers import THUMBNAILS, TeacherSpec
 
 if TYPE_CHECKING:
     from kinesight.presets import Preset
@@ -113,7 +113,7 @@ class Features:
         return self._read(clip.video_id, self.preset.motion, self.ticks(clip))
 
     def observations(self, clip: Clip, spec: TeacherSpec, *, row_limit: int = ROW_LIMIT) -> Arrays:
-        """What a teacher saw in a clip, as `kinesight.teachers` lays it out.
+        """What a teacher saw in a clip, as `kinesight.specs.teachers` lays it out.
 
         Ticks count from the video's start. A range that falls between two sampled frames gets the
         nearer one; motion counts only when all of it lies within the range.

@@ -4,11 +4,17 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from kinesight.backbones import XCLIP, XCLIP_GLANCE, BackboneSpec, FeatureFiles, FusedBackbone
-from kinesight.descriptor_options import DescriptorOptions
 from kinesight.errors import UsageError
-from kinesight.flow import MotionSpec
-from kinesight.teachers import (
+from kinesight.sampling.flow import MotionSpec
+from kinesight.specs.backbones import (
+    XCLIP,
+    XCLIP_ONE_FRAME,
+    BackboneSpec,
+    FeatureFiles,
+    FusedBackbone,
+)
+from kinesight.specs.descriptor_options import DescriptorOptions
+from kinesight.specs.teachers import (
     ATTENTION,
     DETR,
     MOTION_SALIENCY,
@@ -47,10 +53,9 @@ _PAPER_TEACHERS = (
 )
 PRESETS = {
     "balanced": Preset(),
-    "fast": Preset(backbone=XCLIP_GLANCE),
+    "fast": Preset(backbone=XCLIP_ONE_FRAME),
     "paper": Preset(teachers=_PAPER_TEACHERS, descriptors=DescriptorOptions()),
 }
-DEFAULT_PRESET = "balanced"
 
 
 def preset_named(name: str) -> Preset:

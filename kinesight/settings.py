@@ -5,8 +5,18 @@ from pathlib import Path
 from typing import Literal, Self
 
 import platformdirs
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import (
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+DEFAULT_PRESET = "balanced"
 
 
 def _usable_cores() -> int:
@@ -24,6 +34,35 @@ class Settings(BaseSettings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     max_video_seconds: PositiveFloat = 4 * 3600
     max_frame_pixels: PositiveInt = 8192 * 4320
+    # For video that states no rate of its own: folders of frames, and bare streams.
+    frame_rate: PositiveFloat | None = None
 
     def with_threads(self, threads: int) -> Self:
         return self.model_copy(update={"threads": threads})
+
+
+class ServiceSettings(Settings):
+    """The further settings of `serve`, `worker` and `predictor`."""
+
+    broker_url: SecretStr | None = None
+    preset: str = DEFAULT_PRESET
+    index_dir: Path | None = None
+
+    api_key: SecretStr | None = None
+    predict_key: SecretStr | None = None
+
+    max_upload_bytes: ByteSize = ByteSize(4 * 2**30)
+    max_waiting_predictions: NonNegativeInt = 24
+    inline_timeline_seconds: PositiveFloat = 60
+
+    task_seconds: PositiveFloat = 30
+    heartbeat_seconds: PositiveFloat = 5
+    sweep_seconds: PositiveFloat = 5
+    stale_seconds: PositiveFloat = 30
+    stall_seconds: PositiveFloat = 1800
+    index_seconds: PositiveFloat = 60
+
+    @field_validator("api_key", "predict_key", mode="before")
+    @classmethod
+    def _as_a_header_carries_it(cls, key: object) -> object:
+        return (key.strip() or None) if isinstance(key, str) else key

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = ("kinesight", "worker", "trainer", "services", "cli")
+SOURCES = ("kinesight", "worker", "trainer", "workflows", "services", "cli")
 
 
 def pip(*arguments):

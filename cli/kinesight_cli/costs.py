@@ -14,22 +14,22 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from kinesight.backbones import FeatureFiles
-from kinesight.catalogue import Catalogue
-from kinesight.chunks import chunks_touching
 from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.features import Features
-from kinesight.model_card import BACKBONE_FILE
-from kinesight.predictor import Predictor
+from kinesight.inference.model_card import BACKBONE_FILE
+from kinesight.inference.predictor import Predictor
+from kinesight.inference.runtime import Graph
 from kinesight.presets import Preset
-from kinesight.runtime import Graph
-from kinesight.sampling import ClipSampler
+from kinesight.sampling.chunks import chunks_touching
+from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
+from kinesight.specs.backbones import FeatureFiles
+from kinesight.storage.catalogue import Catalogue
+from kinesight.storage.files import replacing
 from kinesight.store import Store
 from kinesight.video import Source, open_video
-from kinesight_cli.dataset import Dataset
-from kinesight_cli.files import replacing
 from kinesight_cli.output import note
+from kinesight_workflows.dataset import Dataset
 
 _CANDIDATES = 15
 _TEACHERS_LIMIT_SECONDS = 15
@@ -126,9 +126,9 @@ def _extraction_seconds(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     # Where other machines did the extraction, a figure is not worth downloading the teachers.
     os.environ["HF_HUB_OFFLINE"] = "1"
-    from kinesight_cli.rehearsal import rehearsed_pipeline
+    from kinesight_workflows.warmup import warmed_up_pipeline
 
-    pipeline = rehearsed_pipeline(scratch, preset, settings)
+    pipeline = warmed_up_pipeline(scratch, preset, settings)
     with threadpool_limits(1), sample.open(settings) as source:
         return _timed(lambda: pipeline.extract(source, [sample.part], name="The timed clip"))
 

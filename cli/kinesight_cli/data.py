@@ -9,7 +9,7 @@ from kinesight.errors import DataError
 from kinesight_cli.output import note, progress_bar
 
 if TYPE_CHECKING:
-    from kinesight.labels.rows import CheckedData, LabelSet, Problem
+    from kinesight.datasets.labels.rows import CheckedData, LabelSet, Problem
     from kinesight.settings import Settings
 
 DataArgument = Annotated[
@@ -62,8 +62,8 @@ def load_data(
     settings: "Settings | None" = None,
 ) -> "CheckedData":
     """The usable clips of a folder, a label file or one video. Problems go to standard error."""
-    from kinesight.labels import read_labels
-    from kinesight.labels.recordings import add_background, share_overlapping_labels
+    from kinesight.datasets.labels import read_labels
+    from kinesight.datasets.recordings import add_background, share_overlapping_labels
 
     labels = read_labels(
         data, videos=videos, test=test, split=split, names=names, frame_rate=frame_rate
@@ -92,7 +92,7 @@ def load_data(
 def check_with_progress(
     labels: "LabelSet", settings: "Settings | None" = None, *, every_frame: bool = False
 ) -> "CheckedData":
-    from kinesight.labels.check import check_labels
+    from kinesight.datasets.check import check_labels
 
     with progress_bar("Checking", len(labels.rows)) as advance:
         return check_labels(labels, settings=settings, every_frame=every_frame, on_progress=advance)

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from kinesight.errors import UsageError
-from kinesight.jobs import Dispatcher
-from kinesight.logs import start_logging
+from kinesight.jobs.logs import start_logging
+from kinesight.jobs.records import Dispatcher
 from kinesight.presets import preset_named
-from kinesight.registry import Registry
-from kinesight.service_settings import ServiceSettings
+from kinesight.settings import ServiceSettings
+from kinesight.storage.registry import Registry
 from kinesight.store import Store
-from kinesight_cli.extras import require_extras
-from kinesight_cli.text_queries import text_embedder
-from kinesight_worker.children import start_child
+from kinesight_workflows.executors.children import start_child
+from kinesight_workflows.extras import require_extras
+from kinesight_workflows.text_queries import text_embedder
 
 Result = TypeVar("Result")
 
@@ -39,11 +39,11 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
         has_models = _has_worker_extra()
         dispatcher: Dispatcher | None = None
         if settings.broker_url:
-            from kinesight_worker.celery_queue import CeleryQueue
+            from kinesight_workflows.executors.celery_queue import CeleryQueue
 
             dispatcher = CeleryQueue(settings)
         elif is_api:
-            from kinesight_worker.local_queue import LocalQueue
+            from kinesight_workflows.executors.local_queue import LocalQueue
 
             processes = _process_count(settings) if has_models else settings.threads
             dispatcher = local = LocalQueue(store, settings, processes)
@@ -58,7 +58,7 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
 
 
 def run_worker() -> None:
-    from kinesight_worker.celery_queue import CeleryQueue
+    from kinesight_workflows.executors.celery_queue import CeleryQueue
 
     start_logging()
     queue = CeleryQueue(ServiceSettings())
@@ -67,7 +67,7 @@ def run_worker() -> None:
 
 
 def worker_answers() -> bool:
-    from kinesight_worker.celery_queue import CeleryQueue
+    from kinesight_workflows.executors.celery_queue import CeleryQueue
 
     return CeleryQueue(ServiceSettings()).worker_answers()
 
@@ -89,7 +89,7 @@ def _has_worker_extra() -> bool:
 
 
 def _process_count(settings: ServiceSettings) -> int:
-    from kinesight_worker.pool import process_count
+    from kinesight_workflows.executors.pool import process_count
 
     return process_count(settings)
 

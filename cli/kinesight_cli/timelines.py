@@ -14,10 +14,10 @@ from kinesight.errors import DataError, UsageError, VideoError
 from kinesight_cli.output import fraction_bar, print_error, print_json, show
 
 if TYPE_CHECKING:
-    from kinesight.labels import Row
-    from kinesight.predictor import Predictor
+    from kinesight.datasets.labels import Row
+    from kinesight.inference.predictor import Predictor
     from kinesight.timeline import Segment
-    from kinesight.timeline.scoring import TimelineScores
+    from kinesight.timeline.metrics import TimelineScores
 
 TableFormat = Literal["csv", "vtt"]
 FormatOption = Annotated[
@@ -76,7 +76,7 @@ def evaluate_timelines(predictor: "Predictor", rows: Sequence["Row"], *, as_json
     from dataclasses import asdict
 
     from kinesight.timeline import Segment
-    from kinesight.timeline.scoring import Recording, score_timelines
+    from kinesight.timeline.metrics import Recording, score_timelines
     from kinesight.video import open_video
 
     labelled = defaultdict(list)

@@ -4,13 +4,13 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.descriptor_options import DescriptorOptions, Moment
 from kinesight.descriptors.blocks import normalised
 from kinesight.descriptors.moments import joined_moments, moment_parts, steady_moment_parts
 from kinesight.descriptors.odf import IMAGENET_CLASSES, box_weights, odf_vectors
 from kinesight.descriptors.pose import pose_heatmaps
 from kinesight.descriptors.sdf import sdf_vectors
-from kinesight.teachers import TeacherSpec
+from kinesight.specs.descriptor_options import DescriptorOptions, Moment
+from kinesight.specs.teachers import TeacherSpec
 
 
 def describe(spec: TeacherSpec, seen: Arrays, ticks: range, options: DescriptorOptions) -> Arrays:

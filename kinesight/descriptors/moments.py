@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kinesight.descriptor_options import MOMENTS, Moment
 from kinesight.descriptors.blocks import normalised
+from kinesight.specs.descriptor_options import MOMENTS, Moment
 
 # A spread this small, relative to the values, is rounding error in float32 input.
 _NO_SPREAD = 1e-6

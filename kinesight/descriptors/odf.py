@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kinesight.box_labels import BOX_LABELS
 from kinesight.descriptors.blocks import normalised, rbf_map
+from kinesight.specs.box_labels import BOX_LABELS
 
 IMAGENET_CLASSES = 1000
 _PIVOTS, _SIGMA = 7, 0.5

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.box_labels import BOX_LABELS, PERSON
-from kinesight.boxes import follow, rows_near
-from kinesight.teachers import MotionSaliency, TeacherSpec
+from kinesight.descriptors.boxes import follow, rows_near
+from kinesight.specs.box_labels import BOX_LABELS, PERSON
+from kinesight.specs.teachers import MotionSaliency, TeacherSpec
 
 Colour = tuple[int, int, int]
 

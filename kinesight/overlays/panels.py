@@ -9,11 +9,11 @@ import av
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.chunks import CHUNK_TICKS, chunks_touching, sampled_ticks
 from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.errors import UsageError
 from kinesight.features import Features, titles
 from kinesight.overlays.drawing import can_draw, caption, draw
+from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching, sampled_ticks
 from kinesight.video import Video
 
 _LONG_SIDE = 480

@@ -1,11 +1,11 @@
-"""Unit vectors for how a clip looks and how it moves. Their dot product is the likeness."""
+"""Unit vectors for how a clip looks and how it moves. Their dot product is the similarity."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.box_labels import ACTION_PHRASES
+from kinesight.specs.box_labels import ACTION_PHRASES
 
 _DIRECTIONS = 8
 _BANDS = 3

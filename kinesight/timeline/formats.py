@@ -5,7 +5,7 @@ import html
 import io
 from collections.abc import Mapping, Sequence
 
-from kinesight.spreadsheets import spreadsheet_safe
+from kinesight.datasets.spreadsheets import spreadsheet_safe
 from kinesight.timeline.segments import Segment
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UnavailableError, VideoError
-from kinesight.predictor import Predictor
+from kinesight.inference.predictor import Predictor
+from kinesight.timeline.segmenter import Segmenter
 from kinesight.timeline.segments import Event
-from kinesight.timeline.tracker import Tracker
 from kinesight.video.reader import handover_seconds
 from kinesight.video.streams import Stream
 
@@ -26,11 +26,11 @@ def follow(predictor: Predictor, address: str) -> Iterator[dict[str, Any]]:
     while True:
         with stream:
             yield _record(stream, "connected", time.time())
-            tracker = Tracker(predictor)
+            segmenter = Segmenter(predictor)
             try:
-                yield from (_action(stream, event) for event in _events(stream, tracker))
+                yield from (_action(stream, event) for event in _events(stream, segmenter))
             except KeyboardInterrupt:
-                yield from (_action(stream, event) for event in tracker.finish())
+                yield from (_action(stream, event) for event in segmenter.finish())
                 return
         yield _record(stream, "disconnected", time.time())
         if stream.is_recording and not stream.broke:
@@ -38,17 +38,17 @@ def follow(predictor: Predictor, address: str) -> Iterator[dict[str, Any]]:
         stream = _reconnect(predictor, address)
 
 
-def _events(stream: Stream, tracker: Tracker) -> Iterator[Event]:
+def _events(stream: Stream, segmenter: Segmenter) -> Iterator[Event]:
     shown = None
     for live in stream.frames():
         if shown is not None:
             # Dropped frames leave a gap, which the last frame fills.
             until = handover_seconds(shown.seconds, live.frame.seconds) * TICKS_PER_SECOND
-            while tracker.ticks <= until:
-                hurry = live.lag_seconds > _HURRY_LAG_SECONDS or tracker.ticks + 1 <= until
-                yield from tracker.add(shown, hurry=hurry)
+            while segmenter.ticks <= until:
+                hurry = live.lag_seconds > _HURRY_LAG_SECONDS or segmenter.ticks + 1 <= until
+                yield from segmenter.add(shown, hurry=hurry)
         shown = live.frame
-    yield from tracker.finish()
+    yield from segmenter.finish()
 
 
 def _reconnect(predictor: Predictor, address: str) -> Stream:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from kinesight.clips import TICKS_PER_SECOND, ticks_between
-from kinesight.predictor import Predictor
+from kinesight.inference.predictor import Predictor
+from kinesight.timeline.segmenter import Segmenter, SegmenterState
 from kinesight.timeline.segments import Event, Segment
-from kinesight.timeline.tracker import Tracker, TrackerState
 from kinesight.video import Source, open_video
 
 
@@ -18,7 +18,7 @@ class PartialTimeline(BaseModel):
     """The segments that have ended, and where to go on: None once the video has ended too."""
 
     segments: list[Segment] = []
-    tracker: TrackerState | None = TrackerState()
+    tracker: SegmenterState | None = SegmenterState()
 
 
 def timeline(
@@ -53,7 +53,7 @@ def extended(
     with open_video(source, name=name, settings=predictor.settings) as video:
         total = len(ticks_between(None, None, video.seconds))
         frames = video.at_ticks(range(so_far.tracker.first_needed_tick, total), verify=True)
-        tracker = Tracker.resumed(predictor, so_far.tracker, frames)
+        tracker = Segmenter.resumed(predictor, so_far.tracker, frames)
         for frame in frames:
             segments += _ended(tracker.add(frame))
             if tracker.ticks % TICKS_PER_SECOND and tracker.ticks < total:

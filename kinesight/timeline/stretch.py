@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.predictor import Predictor
-from kinesight.sampling import Views
+from kinesight.inference.predictor import Predictor
+from kinesight.sampling.clip_sampler import Views
 from kinesight.timeline.segments import SHORTEST_TICKS
 from kinesight.video import Frame
 

@@ -44,7 +44,7 @@ def inspect_video(
         return VideoFacts(sum(1 for _ in video.frames()), video.width, video.height, video.seconds)
 
 
-def video_id(source: Source) -> str:
+def video_id(source: Source, settings: Settings | None = None) -> str:
     """The SHA-256 of a file's bytes. For a folder, that of its frames' digests in order."""
     if not isinstance(source, str | Path):
         source.seek(0)

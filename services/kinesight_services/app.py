@@ -11,7 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from kinesight.errors import UsageError
-from kinesight.service_settings import ServiceSettings
+from kinesight.settings import ServiceSettings
 from kinesight_services.failures import HANDLERS, documented
 from kinesight_services.guard import Guard, is_loopback
 from kinesight_services.routes import (

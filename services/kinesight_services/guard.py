@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kinesight.service_settings import ServiceSettings
+from kinesight.settings import ServiceSettings
 from kinesight_services.failures import http_error_answer
 
 SESSION_COOKIE = "kinesight_session"

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from kinesight.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo, Text
 from kinesight.clips import Clip, Split
 from kinesight.errors import DataError
-from kinesight.jobs import Kind, Problem, Status
-from kinesight.predictor import ActionPrediction, LabelPrediction, Prediction
+from kinesight.inference.predictor import ActionPrediction, LabelPrediction, Prediction
+from kinesight.jobs.records import Problem, Status
+from kinesight.storage.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo, Text
 from kinesight.timeline import Segment
 
 Item = TypeVar("Item")
@@ -87,18 +87,6 @@ class Upload(TimeRange):
 class Accepted(BaseModel):
     id: str = Field(description="The SHA-256 of the video's bytes.")
     status: Status
-
-
-class JobAnswer(BaseModel):
-    id: str
-    kind: Kind
-    video_id: str
-    start: float | None
-    end: float | None
-    status: Status
-    progress: float
-    error: Problem | None = Field(description="Why it failed, or what it is waiting for.")
-    result: dict[str, Any] | None
 
 
 class ListedVideo(StoredVideo):

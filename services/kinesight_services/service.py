@@ -13,17 +13,17 @@ import numpy as np
 from fastapi import Depends, Request
 from pydantic import ValidationError
 
-from kinesight.attempts import Report, Sweeper, up_to_date
-from kinesight.catalogue import Catalogue
 from kinesight.errors import KinesightError, UnavailableError
 from kinesight.features import Features
-from kinesight.jobs import Dispatcher, Job, Jobs, job_key, video_of
+from kinesight.jobs.attempts import Report, Sweeper, up_to_date
+from kinesight.jobs.records import Dispatcher, Job, Jobs, job_key, video_of
 from kinesight.presets import preset_named
-from kinesight.registry import Registry
 from kinesight.search import SearchIndex
-from kinesight.service_settings import ServiceSettings
+from kinesight.settings import ServiceSettings
+from kinesight.storage.catalogue import Catalogue
+from kinesight.storage.registry import Registry
 from kinesight.store import Store
-from kinesight_services.index import Index
+from kinesight_services.listings import Listings
 from kinesight_services.metrics import Metrics
 from kinesight_services.serving import Serving
 
@@ -50,7 +50,10 @@ class Service:
         self.features = Features(store, preset_named(settings.preset))
         if is_api:
             index_dir = settings.index_dir or settings.cache_dir / "index"
-            self.index, self.search = Index(store, index_dir), SearchIndex(self.features, index_dir)
+            self.index, self.search = (
+                Listings(store, index_dir),
+                SearchIndex(self.features, index_dir),
+            )
         self.metrics = Metrics()
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._locks_lock, self._reports_lock = threading.Lock(), threading.Lock()

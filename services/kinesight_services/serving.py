@@ -12,9 +12,9 @@ import anyio
 import cv2
 
 from kinesight.errors import FormatError, KinesightError, UnavailableError
-from kinesight.predictor import Predictor
-from kinesight.registry import Registry
-from kinesight.service_settings import ServiceSettings
+from kinesight.inference.predictor import Predictor
+from kinesight.settings import ServiceSettings
+from kinesight.storage.registry import Registry
 
 log = logging.getLogger("kinesight.models")
 Result = TypeVar("Result")

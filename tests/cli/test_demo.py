@@ -7,8 +7,8 @@ from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight_cli import costs
-from kinesight_cli.dataset import Dataset, read_dataset
 from kinesight_cli.demo import draw_clip
+from kinesight_workflows.dataset import Dataset, read_dataset
 
 
 def test_the_demo_learns_its_figures_and_names_an_unseen_one(kinesight, tmp_path):

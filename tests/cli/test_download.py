@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from kinesight.backbones import RESNET18
 from kinesight.errors import NotFoundError
-from kinesight.specs import Weights
+from kinesight.specs.backbones import RESNET18
+from kinesight.specs.base import Weights
 from kinesight_cli.demo import draw_clip
-from kinesight_worker.weights import download
+from kinesight_worker.networks.checkpoints import download
 
 
 @pytest.fixture

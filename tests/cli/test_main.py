@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kinesight.catalogue import Catalogue, LabelledClip
+from kinesight.storage.catalogue import Catalogue, LabelledClip
 from kinesight.store import Store
 
 EXTRAS = ["matplotlib", "numba", "onnx", "scipy", "sklearn", "timm", "torch", "transformers"]

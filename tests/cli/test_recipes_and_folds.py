@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
-from kinesight.backbones import RESNET18
 from kinesight.settings import Settings
-from kinesight_cli.dataset import read_dataset
-from kinesight_cli.repeats import fold_datasets
+from kinesight.specs.backbones import RESNET18
 from kinesight_trainer.recipe import Recipe
+from kinesight_workflows.cross_validation import fold_datasets
+from kinesight_workflows.dataset import read_dataset
 
 PEOPLE, ACTIONS = ("daria", "denis", "eli", "ido"), ("bend", "jack", "walk")
 OWN_FEATURES = """

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinesight.attempts import Attempt, Paused, Sweeper, up_to_date
-from kinesight.catalogue import Catalogue, StoredVideo
 from kinesight.errors import UnavailableError, VideoError
-from kinesight.jobs import Job, Jobs
-from kinesight.service_settings import ServiceSettings
+from kinesight.jobs.attempts import Attempt, Paused, Sweeper, up_to_date
+from kinesight.jobs.records import Job, Jobs
+from kinesight.settings import ServiceSettings
+from kinesight.storage.catalogue import Catalogue, StoredVideo
 from kinesight.store import Store
 
 ID = "a" * 64

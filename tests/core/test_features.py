@@ -9,15 +9,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pydantic import ValidationError
 
-from kinesight.boxes import follow
-from kinesight.chunks import chunks_touching, sampled_ticks, working_size
 from kinesight.clips import Clip, ticks_between
+from kinesight.descriptors.boxes import follow
 from kinesight.errors import NotFoundError, UsageError
 from kinesight.features import Facts, Features, feature_key, titles
 from kinesight.overlays import draw
 from kinesight.presets import Preset
-from kinesight.store import Store
-from kinesight.teachers import (
+from kinesight.sampling.chunks import chunks_touching, sampled_ticks, working_size
+from kinesight.specs.teachers import (
     ATTENTION,
     DETR,
     MOTION_SALIENCY,
@@ -25,6 +24,7 @@ from kinesight.teachers import (
     Detector,
     OnnxSaliency,
 )
+from kinesight.store import Store
 
 CHUNKS = (range(150), range(150, 300))
 

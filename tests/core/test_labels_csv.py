@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight.clips import Clip, Example
+from kinesight.datasets.labels import read_labels, write_labels
 from kinesight.errors import DataError
-from kinesight.labels import read_labels, write_labels
 
 CLEAN = """\
 path,label,split,group,start,end

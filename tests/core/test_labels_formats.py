@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
+from kinesight.datasets.labels import read_labels
 from kinesight.errors import UsageError
-from kinesight.labels import read_labels
 
 
 def lay_out(folder, *names, **texts):

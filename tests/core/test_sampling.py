@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinesight.backbones import XCLIP
 from kinesight.clips import ticks_between
-from kinesight.sampling import ClipSampler
+from kinesight.sampling.clip_sampler import ClipSampler
+from kinesight.specs.backbones import XCLIP
 from kinesight.video import open_video
 
 WIDTH, HEIGHT, SIDE = 384, 216, 48

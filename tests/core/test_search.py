@@ -8,7 +8,7 @@ from kinesight.clips import Clip
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
 from kinesight.search import SearchIndex, matches
-from kinesight.search.doubts import margin
+from kinesight.search.uncertainty import margin
 from kinesight.search.vectors import motion_vector
 from kinesight.store import Store
 

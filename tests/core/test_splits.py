@@ -5,8 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from kinesight.clips import Clip, Example
+from kinesight.datasets.splits import assign_splits, grouped_folds, leak_free_test
 from kinesight.errors import DataError
-from kinesight.splits import assign_splits, grouped_folds, leak_free_test
 
 
 def clips(label, count, group=lambda number: None, split=None):

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight import Client, Predictor
-from kinesight.catalogue import Catalogue
 from kinesight.errors import KinesightError, NotFoundError, UnavailableError, VideoError
-from kinesight.registry import Registry
 from kinesight.settings import Settings
+from kinesight.storage.catalogue import Catalogue
+from kinesight.storage.registry import Registry
 from kinesight.store import Store
 from kinesight.timeline import timeline
-from kinesight_cli.dataset import read_dataset
 from kinesight_services.routes.contents import byte_range
+from kinesight_workflows.dataset import read_dataset
 
 from .stack import free_port, until
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinesight.catalogue import Catalogue, LabelledClip, StoredVideo
+from kinesight.storage.catalogue import Catalogue, LabelledClip, StoredVideo
 from kinesight.store import Store
-from kinesight_services.index import Index
+from kinesight_services.listings import Listings
 
 CHANGE = st.tuples(
     st.sampled_from("abc"),
@@ -20,7 +20,7 @@ CHANGE = st.tuples(
 def test_the_index_follows_whatever_others_do_to_the_store(tmp_path_factory, rounds):
     folder = tmp_path_factory.mktemp("index")
     catalogue = Catalogue(Store(folder / "store"))
-    index, videos, rows = Index(catalogue.store, folder), set(), {}
+    index, videos, rows = Listings(catalogue.store, folder), set(), {}
     for changes in rounds:
         for letter, dataset, labels in changes:
             id = letter * 64

@@ -6,7 +6,7 @@ from importlib.metadata import packages_distributions
 from packaging.utils import canonicalize_name
 
 from kinesight import Client
-from kinesight.registry import Registry, publish
+from kinesight.storage.registry import Registry, publish
 from kinesight.store import Store
 
 from .stack import ROOT, free_port, until

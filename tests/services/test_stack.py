@@ -16,9 +16,9 @@ import pytest
 import redis
 
 from kinesight import Client
-from kinesight.catalogue import Catalogue
 from kinesight.errors import UnavailableError
-from kinesight.maintenance import verify
+from kinesight.storage.catalogue import Catalogue
+from kinesight.storage.maintenance import verify
 from kinesight.store import Store
 from kinesight.video import inspect_video
 

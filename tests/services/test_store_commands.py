@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from kinesight.catalogue import Catalogue, LabelledClip, StoredVideo
 from kinesight.features import feature_key
-from kinesight.model_card import ModelCard, write_card
+from kinesight.inference.model_card import ModelCard, write_card
 from kinesight.presets import PRESETS
-from kinesight.registry import Registry
+from kinesight.storage.catalogue import Catalogue, LabelledClip, StoredVideo
+from kinesight.storage.registry import Registry
 from kinesight.store import Store
 
 CONTENT = b"the bytes of a video"

@@ -10,8 +10,8 @@ import av
 import numpy as np
 import pytest
 
-from kinesight.backbones import RESNET18
-from kinesight.catalogue import Catalogue, LabelledClip, Meaning, StoredVideo
+from kinesight.specs.backbones import RESNET18
+from kinesight.storage.catalogue import Catalogue, DatasetConfig, LabelledClip, StoredVideo
 from kinesight.store import Store
 from kinesight.video import open_video, video_id
 
@@ -124,7 +124,7 @@ def test_verb_and_noun_with_the_papers_network_from_a_stored_data_set(kinesight,
     )
     recipe = "--preset", "paper", "--recipe", tmp_path / "r.toml"
 
-    catalogue.change_meaning("pairs", Meaning(task="verb_noun"))
+    catalogue.change_config("pairs", DatasetConfig(task="verb_noun"))
     done = kinesight("train", "pairs", *recipe, "--json", store_url=store, cwd=tmp_path)
     assert "departs" in done.stderr
     [trained] = done.lines

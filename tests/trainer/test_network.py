@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from kinesight_trainer.classifier import Labels
-from kinesight_trainer.network import Material, fit_networks
-from kinesight_trainer.tasks import Task
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.ridge_network import TrainingData, fit_networks
 
 WIDTH = 32
 
@@ -21,7 +21,7 @@ def held_out_accuracy(inputs, classes, trained):
     folds = np.arange(trained) // 2 % 10
     labels = Labels(Task("single", ("a", "b")), np.eye(2, dtype=bool)[classes[:trained]], folds)
     known = {name: array[:trained] for name, array in inputs.items()}
-    network, _ = fit_networks(Material(known, {}, {}, folds, labels), alpha=0)
+    network, _ = fit_networks(TrainingData(known, {}, {}, folds, labels), alpha=0)
     unseen = {name: torch.tensor(array[trained:]).float() for name, array in inputs.items()}
     return np.mean(network.head(unseen)["scores"].argmax(dim=1).numpy() == classes[trained:])
 

@@ -4,10 +4,10 @@ import torch
 
 from kinesight.descriptors import fisher_vectors, project
 from kinesight.descriptors.blocks import normalised
-from kinesight.runtime import Graph
-from kinesight_trainer import pathway
-from kinesight_trainer.codebooks import fit_mixture, fit_projection
-from kinesight_trainer.export import export_pathway
+from kinesight.inference.runtime import Graph
+from kinesight_trainer.data.codebooks import fit_mixture, fit_projection
+from kinesight_trainer.graphs import export_pathway
+from kinesight_trainer.pathway import model as pathway
 
 
 @pytest.fixture(scope="module")

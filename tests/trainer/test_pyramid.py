@@ -6,21 +6,21 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.svm import SVC
 
-from kinesight_trainer.classifier import Labels
-from kinesight_trainer.fusion import fused
-from kinesight_trainer.network import Material
-from kinesight_trainer.pyramid import fit_pyramid, node_means
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.fusion import fused
+from kinesight_trainer.heads.pyramid import fit_pyramid, node_means
+from kinesight_trainer.heads.ridge_network import TrainingData
+from kinesight_trainer.heads.svm import fit_svms, linear_kernel
 from kinesight_trainer.recipe import PyramidNetwork
-from kinesight_trainer.svm import fit_svms, linear_kernel
-from kinesight_trainer.tasks import Task
 
 TASK = Task("single", ("forwards", "reversed"))
 
 
-def material(frames, second):
+def data(frames, second):
     folds = np.arange(len(frames)) // 2 % 3
     labels = Labels(TASK, np.column_stack([~second, second]), folds)
-    return Material({"frames": frames.astype(np.float16)}, {}, {}, folds, labels)
+    return TrainingData({"frames": frames.astype(np.float16)}, {}, {}, folds, labels)
 
 
 def scores(fitted, **inputs):
@@ -72,13 +72,13 @@ def test_svms_on_the_kernel_are_linear_svms():
     ids=lambda choices: choices.nodes,
 )
 def test_a_pyramid_tells_a_clip_from_its_reversal(choices):
-    fitted = fit_pyramid(material(*clips_and_reversals(40, 0)), choices)
+    fitted = fit_pyramid(data(*clips_and_reversals(40, 0)), choices)
     frames, is_reversed = clips_and_reversals(50, 1)
     assert (scores(fitted, frames=frames).argmax(axis=1) == is_reversed).mean() > 0.95
 
 
 def test_average_pooling_cannot():
-    fitted = fit_pyramid(material(*clips_and_reversals(40, 0)), PyramidNetwork(levels=1))
+    fitted = fit_pyramid(data(*clips_and_reversals(40, 0)), PyramidNetwork(levels=1))
     found = scores(fitted, frames=clips_and_reversals(50, 1)[0])
     assert_allclose(found[::2], found[1::2], atol=1e-4)
 
@@ -86,7 +86,7 @@ def test_average_pooling_cannot():
 def test_the_node_that_tells_the_classes_apart_gets_the_most_weight():
     frames, second = np.random.default_rng(0).normal(size=(90, 8, 16)), np.arange(90) % 2 == 1
     frames[second, 4:6, :4] += 2
-    levels = fit_pyramid(material(frames, second), PyramidNetwork()).details["node_weights"]
+    levels = fit_pyramid(data(frames, second), PyramidNetwork()).details["node_weights"]
     weights = np.concatenate(levels)
     assert [len(level) for level in levels] == [1, 2, 4]
     assert weights.min() >= 0
@@ -99,7 +99,7 @@ def test_late_fusion_is_the_mean_of_the_streams_and_gains_from_a_good_one():
     second = np.arange(120) % 2 == 1
     frames, pose = random.normal(size=(120, 4, 8)), random.normal(size=(120, 10))
     pose[second, :5] += 3
-    known = material(frames[:60], second[:60])
+    known = data(frames[:60], second[:60])
     alone = fit_pyramid(known, PyramidNetwork())
     both = fused(alone, {"pose": pose[:60]}, known)
     together, apart = (

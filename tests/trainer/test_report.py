@@ -11,15 +11,15 @@ from sklearn.metrics import confusion_matrix
 
 from kinesight.clips import Clip, Example
 from kinesight.features import Facts, Features, feature_key
-from kinesight.model_card import ModelCard
+from kinesight.inference.model_card import ModelCard
 from kinesight.presets import Preset
+from kinesight.specs.teachers import THUMBNAILS
 from kinesight.store import Store
-from kinesight.teachers import THUMBNAILS
-from kinesight_trainer.metrics import figures
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import figures
 from kinesight_trainer.report import write_report
 from kinesight_trainer.report.charts import line_chart
 from kinesight_trainer.report.mistakes import Verdicts
-from kinesight_trainer.tasks import Task
 from kinesight_trainer.train import Outcome, Scored
 
 CLIPS = [Clip(f"{number:064x}") for number in range(8)]

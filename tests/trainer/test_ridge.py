@@ -5,10 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from kinesight_trainer import ridge
-from kinesight_trainer.classifier import Labels, fit_classifier
-from kinesight_trainer.ridge import NEVER_HELD_OUT, Standardised, fit_ridge, held_out_predictions
-from kinesight_trainer.tasks import Task
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads import ridge
+from kinesight_trainer.heads.classifier import Labels, fit_classifier
+from kinesight_trainer.heads.ridge import (
+    NEVER_HELD_OUT,
+    Standardised,
+    fit_ridge,
+    held_out_predictions,
+)
 
 
 def apply(linear, blocks):

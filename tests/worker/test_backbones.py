@@ -9,13 +9,19 @@ import torchvision
 import transformers
 from numpy.testing import assert_allclose
 
-from kinesight.backbones import RESNET18, BackboneSpec, FeatureFiles, FusedBackbone, PersonCrop
 from kinesight.errors import DataError, UsageError
-from kinesight.feature_files import check_files, read_features
-from kinesight.fused_sampling import FusedSampler
 from kinesight.presets import Preset
+from kinesight.sampling.feature_files import check_files, read_features
+from kinesight.sampling.fused import FusedSampler
 from kinesight.settings import Settings
-from kinesight.specs import Weights
+from kinesight.specs.backbones import (
+    RESNET18,
+    BackboneSpec,
+    FeatureFiles,
+    FusedBackbone,
+    PersonCrop,
+)
+from kinesight.specs.base import Weights
 from kinesight.video import open_video
 from kinesight_worker.backbones import Backbone
 from kinesight_worker.backbones.person import PersonCropper

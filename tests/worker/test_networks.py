@@ -6,18 +6,19 @@ import pytest
 import safetensors.numpy
 import torch
 
-from kinesight.backbones import RESNET18, XCLIP
 from kinesight.clips import ticks_between
 from kinesight.descriptors.blocks import normalised
 from kinesight.errors import FormatError
-from kinesight.sampling import ClipSampler
+from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
+from kinesight.specs.backbones import RESNET18, XCLIP
 from kinesight.video import open_video
-from kinesight_worker import weights
 from kinesight_worker.backbones import Backbone, xclip
-from kinesight_worker.networks import Blueprint, Network
-from kinesight_worker.text import TextEncoder
-from kinesight_worker.torch_runner import TorchRunner
+from kinesight_worker.networks import checkpoints as weights
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network
+from kinesight_worker.networks.text import TextEncoder
+from kinesight_worker.networks.torch_runner import TorchRunner
 
 ON_CPU = Settings(device="cpu")
 

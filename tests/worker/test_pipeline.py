@@ -11,19 +11,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kinesight.backbones import RESNET18
 from kinesight.clips import Clip
 from kinesight.errors import UsageError
 from kinesight.features import Features
 from kinesight.presets import Preset
-from kinesight.sampling import ClipSampler
+from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
+from kinesight.specs.backbones import RESNET18
+from kinesight.specs.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures, OnnxSaliency
 from kinesight.store import Store
-from kinesight.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures, OnnxSaliency
 from kinesight.video import open_video, video_id
-from kinesight_worker import pool
 from kinesight_worker.pipeline import Pipeline
-from kinesight_worker.pool import extract_files
+from kinesight_workflows.executors import pool
+from kinesight_workflows.executors.pool import extract_files
 
 SETTINGS = Settings(threads=1)
 PRESET = Preset(backbone=RESNET18, teachers=(MOTION_SALIENCY, TRAJECTORIES))

@@ -10,16 +10,15 @@ import torchvision
 import transformers
 from numpy.testing import assert_allclose
 
-from kinesight.backbones import RESNET18
-from kinesight.box_labels import BOX_LABELS, COCO_NAMES, PERSON
 from kinesight.clips import Clip
 from kinesight.descriptors import DescriptorOptions
 from kinesight.errors import UnavailableError, UsageError
 from kinesight.presets import Preset
 from kinesight.settings import Settings
-from kinesight.specs import Weights
-from kinesight.store import Store
-from kinesight.teachers import (
+from kinesight.specs.backbones import RESNET18
+from kinesight.specs.base import Weights
+from kinesight.specs.box_labels import BOX_LABELS, COCO_NAMES, PERSON
+from kinesight.specs.teachers import (
     ATTENTION,
     DETR,
     MOTION_SALIENCY,
@@ -32,16 +31,17 @@ from kinesight.teachers import (
     TorchvisionDetector,
     WholeFrame,
 )
+from kinesight.store import Store
 from kinesight.video import open_video, video_id
 from kinesight_worker import pipeline
-from kinesight_worker import weights as weights_module
-from kinesight_worker.moments import moments
+from kinesight_worker.networks import checkpoints as weights_module
+from kinesight_worker.networks.torch_runner import TorchRunner
 from kinesight_worker.pipeline import Pipeline
 from kinesight_worker.teachers import create_teacher, crops, modules, person_views
 from kinesight_worker.teachers.crops import surroundings
 from kinesight_worker.teachers.detector import best_boxes
 from kinesight_worker.teachers.pose import peaks
-from kinesight_worker.torch_runner import TorchRunner
+from kinesight_worker.time_steps import time_steps
 from kinesight_worker.trajectories import FlowEstimator
 
 SETTINGS = Settings(threads=1)
@@ -124,7 +124,9 @@ def test_person_views_show_the_walker_and_share_the_detectors_decoding(walk, tmp
     monkeypatch.setattr(
         person_views, "crop", lambda *given: shown.append(given[1]) or crops.crop(*given)
     )
-    monkeypatch.setattr(pipeline, "moments", lambda *given: passes.append(1) or moments(*given))
+    monkeypatch.setattr(
+        pipeline, "time_steps", lambda *given: passes.append(1) or time_steps(*given)
+    )
     clip, preset = Clip(video_id(walk)), Preset(backbone=RESNET18, teachers=(PERSON_VIEWS,))
     extractor = Pipeline(Store(tmp_path), preset, SETTINGS)
     extractor.extract(walk, [clip], name=walk.name)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kinesight import model_card
 from kinesight.clips import TICKS_PER_SECOND, Example
 from kinesight.errors import DataError
 from kinesight.features import Features
-from kinesight.timeline.scoring import threshold_for
-from kinesight_trainer.evaluation import Scored
+from kinesight.inference import model_card
+from kinesight.timeline.metrics import threshold_for
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.scores import Scored
 from kinesight_trainer.recipe import Recipe
-from kinesight_trainer.tasks import Task
 
 _WINDOW_SECONDS = (1.0, 4.0)
 

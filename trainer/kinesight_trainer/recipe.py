@@ -13,9 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from kinesight.backbones import VIDEO_NETWORKS, FeatureFiles
 from kinesight.clips import TaskName
 from kinesight.presets import Preset
+from kinesight.specs.backbones import VIDEO_NETWORKS, FeatureFiles
 
 
 class _Choices(BaseModel):

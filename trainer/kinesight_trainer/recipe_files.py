@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from kinesight.errors import UsageError
-from kinesight.presets import DEFAULT_PRESET, Preset, preset_named
+from kinesight.presets import Preset, preset_named
+from kinesight.settings import DEFAULT_PRESET
 from kinesight_trainer.recipe import PaperNetwork, Recipe, RidgeNetwork
 
 Table = dict[str, Any]

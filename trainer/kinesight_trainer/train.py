@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from kinesight import model_card
 from kinesight.clips import Example
+from kinesight.datasets.splits import assign_splits, leak_free_test
 from kinesight.errors import DataError
 from kinesight.features import Features, titles
-from kinesight.predictor import Predictor
+from kinesight.inference import model_card
+from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
-from kinesight.splits import assign_splits, leak_free_test
 from kinesight_trainer.card import timeline_settings, write_versioned_card
-from kinesight_trainer.classifier import Labels
-from kinesight_trainer.evaluation import Scored, stored_scores
-from kinesight_trainer.export import export_head
-from kinesight_trainer.fitting import fit_models
-from kinesight_trainer.gathering import read_inputs, read_targets, save_arrays, write_pathway
-from kinesight_trainer.material import every_fold, marked_fold, validation_folds
-from kinesight_trainer.metrics import best_thresholds
-from kinesight_trainer.network import Fitted, Material
+from kinesight_trainer.data.batches import every_fold, marked_fold, validation_folds
+from kinesight_trainer.data.inputs import read_inputs, read_targets, save_arrays, write_pathway
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import best_thresholds
+from kinesight_trainer.evaluation.scores import Scored, stored_scores
+from kinesight_trainer.graphs import export_head
+from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.fitting import fit_models
+from kinesight_trainer.heads.ridge_network import Fitted, TrainingData
 from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
-from kinesight_trainer.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def train(
     folds = marked_fold(labelled) if validates_once else validation_folds(labelled, recipe.seed)
     labels, fitted = Labels(task, task.truth(labelled), folds), labelled + unlabelled
 
-    material, curves = _gather(fitted, labels, features, recipe, folder, settings, on_stage)
+    data, curves = _gather(fitted, labels, features, recipe, folder, settings, on_stage)
     on_stage("Fitting the streams and classifiers")
-    models = fit_models(material, recipe)
-    _write_graphs(folder, backbone_file, models.by_name, material)
+    models = fit_models(data, recipe)
+    _write_graphs(folder, backbone_file, models.by_name, data)
 
     validation = _validation_scores(labelled, labels, models.by_name)
     thresholds = {
@@ -78,7 +78,7 @@ def train(
         task=task.name,
         classes=task.classes,
         preset=recipe.preset,
-        has_motion="motion" in material.inputs and not models.fell_back_to_probe,
+        has_motion="motion" in data.inputs and not models.fell_back_to_probe,
         has_exact="exact" in models.by_name,
         sketch_size=recipe.sketch_size,
         class_thresholds=thresholds.get("rgb_only"),
@@ -129,7 +129,7 @@ def _gather(
     folder: Path,
     settings: Settings,
     on_stage: Callable[[str], None],
-) -> tuple[Material, dict[str, list[float]]]:
+) -> tuple[TrainingData, dict[str, list[float]]]:
     clips = [example.clip for example in examples]
     pathway, curves = None, dict[str, list[float]]()
     if not isinstance(recipe.network, PyramidNetwork):
@@ -139,18 +139,18 @@ def _gather(
     on_stage("Encoding what the teachers saw")
     vectors = read_targets(examples, features, recipe, folder, settings.threads)
     folds = every_fold(examples, recipe.seed)
-    return Material(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves
+    return TrainingData(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves
 
 
 def _write_graphs(
-    folder: Path, backbone_file: Path | None, models: dict[str, Fitted], material: Material
+    folder: Path, backbone_file: Path | None, models: dict[str, Fitted], data: TrainingData
 ) -> None:
     if backbone_file:
         shutil.copyfile(backbone_file, folder / model_card.BACKBONE_FILE)
-    export_head(models["rgb_only"].head, material.inputs, folder / model_card.HEAD_FILE)
+    export_head(models["rgb_only"].head, data.inputs, folder / model_card.HEAD_FILE)
     save_arrays({}, folder / model_card.CONSTANTS_FILE)
     if "exact" in models:
-        inputs = material.inputs | material.vectors
+        inputs = data.inputs | data.vectors
         export_head(models["exact"].head, inputs, folder / model_card.EXACT_FILE)
 
 

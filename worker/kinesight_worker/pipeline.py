@@ -9,25 +9,25 @@ from pathlib import Path
 import cv2
 
 from kinesight.arrays import Arrays
-from kinesight.backbones import FeatureFiles
-from kinesight.chunks import working_size
 from kinesight.clips import Clip
-from kinesight.feature_files import read_features
 from kinesight.features import Facts, Features, feature_key
-from kinesight.fused_sampling import FusedSampler
 from kinesight.presets import Preset
+from kinesight.sampling.chunks import working_size
+from kinesight.sampling.feature_files import read_features
+from kinesight.sampling.fused import FusedSampler
 from kinesight.settings import Settings
-from kinesight.specs import Spec
+from kinesight.specs.backbones import FeatureFiles
+from kinesight.specs.base import Spec
+from kinesight.specs.teachers import TeacherSpec
 from kinesight.store import Store
-from kinesight.teachers import TeacherSpec
 from kinesight.video import Source, Video, open_video
 from kinesight_worker.backbones import Backbone
-from kinesight_worker.moments import moments
 from kinesight_worker.teachers import create_teacher
 from kinesight_worker.teachers.protocol import Chunk, Watch
+from kinesight_worker.time_steps import time_steps
 
 # A teacher and the chunk that it has yet to see.
-Lesson = tuple[TeacherSpec, range]
+TeacherChunk = tuple[TeacherSpec, range]
 
 
 class Pipeline:
@@ -100,9 +100,9 @@ class _Extraction:
 
     def steps(self) -> Iterator[None]:
         """Does the work, pausing wherever a stop would lose little."""
-        lessons = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
+        pending = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
         for second in (False, True):
-            this_pass = [each for each in lessons if _in_second_pass(each) == second]
+            this_pass = [each for each in pending if _in_second_pass(each) == second]
             for ticks, run in _runs(this_pass):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
@@ -111,29 +111,27 @@ class _Extraction:
             self._save_clip(ticks, sampler)
             yield
 
-    def _sweep(self, ticks: range, lessons: list[Lesson]) -> Iterator[None]:
+    def _sweep(self, ticks: range, pending: list[TeacherChunk]) -> Iterator[None]:
         """Decodes a stretch once, for its teachers and for every clip that lies within it."""
-        lessons_from, clips_from = defaultdict(list), defaultdict(list)
-        for lesson in lessons:
-            lessons_from[_first_tick(lesson)].append(lesson)
+        pending_from, clips_from = defaultdict(list), defaultdict(list)
+        for item in pending:
+            pending_from[_first_tick(item)].append(item)
         for clip in self._clips():
             if clip.stop <= ticks.stop:
                 clips_from[clip.start].append(clip)
-        watches: dict[Lesson, Watch] = {}
+        watches: dict[TeacherChunk, Watch] = {}
         samplers: dict[range, FusedSampler] = {}
-        for moment in moments(self._video, ticks):
-            watches |= {
-                lesson: self._watch(*lesson) for lesson in lessons_from.pop(moment.tick, ())
-            }
-            samplers |= {clip: self._sampler(clip) for clip in clips_from.pop(moment.tick, ())}
+        for step in time_steps(self._video, ticks):
+            watches |= {item: self._watch(*item) for item in pending_from.pop(step.tick, ())}
+            samplers |= {clip: self._sampler(clip) for clip in clips_from.pop(step.tick, ())}
             for watch in watches.values():
-                watch.add(moment)
+                watch.add(step)
             for clip, sampler in list(samplers.items()):
-                sampler.add(moment.tick, moment.frame)
-                if moment.tick == clip[-1]:
+                sampler.add(step.tick, step.frame)
+                if step.tick == clip[-1]:
                     self._save_clip(clip, samplers.pop(clip))
-            # Detectors come first in the lessons, so they finish before those who need them.
-            if ended := [(spec, chunk) for spec, chunk in watches if chunk[-1] == moment.tick]:
+            # Detectors come first in the list, so they finish before those who need them.
+            if ended := [(spec, chunk) for spec, chunk in watches if chunk[-1] == step.tick]:
                 for spec, chunk in ended:
                     self._save(spec, chunk, watches.pop((spec, chunk)).finish())
                 yield
@@ -176,28 +174,28 @@ class _Extraction:
         del self.missing[spec, ticks]
 
 
-def _in_second_pass(lesson: Lesson) -> bool:
+def _in_second_pass(item: TeacherChunk) -> bool:
     """Whether the teacher wants a detector's boxes while it watches."""
-    spec, _ = lesson
+    spec, _ = item
     return bool(spec.needs) and not spec.looks_last
 
 
-def _first_tick(lesson: Lesson) -> int:
-    spec, chunk = lesson
+def _first_tick(item: TeacherChunk) -> int:
+    spec, chunk = item
     return max(0, chunk.start - spec.history)
 
 
-def _runs(lessons: list[Lesson]) -> Iterator[tuple[range, list[Lesson]]]:
-    """Gathers lessons into unbroken stretches of video."""
+def _runs(pending: list[TeacherChunk]) -> Iterator[tuple[range, list[TeacherChunk]]]:
+    """Gathers teachers' chunks into unbroken stretches of video."""
     start = stop = 0
-    run: list[Lesson] = []
-    for lesson in sorted(lessons, key=_first_tick):
-        if run and _first_tick(lesson) > stop:
+    run: list[TeacherChunk] = []
+    for item in sorted(pending, key=_first_tick):
+        if run and _first_tick(item) > stop:
             yield range(start, stop), run
             run = []
         if not run:
-            start = _first_tick(lesson)
-        stop = max(stop, lesson[1].stop)
-        run.append(lesson)
+            start = _first_tick(item)
+        stop = max(stop, item[1].stop)
+        run.append(item)
     if run:
         yield range(start, stop), run

@@ -9,13 +9,14 @@ from pathlib import Path
 import safetensors.numpy
 from filelock import FileLock
 
-from kinesight import model_card
-from kinesight.backbones import XCLIP
 from kinesight.errors import UsageError
+from kinesight.inference import model_card
 from kinesight.presets import Preset
 from kinesight.settings import Settings
+from kinesight.specs.backbones import XCLIP
 from kinesight_worker.backbones import Backbone
-from kinesight_worker.networks import Blueprint, exported
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import exported
 
 
 def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
@@ -38,7 +39,7 @@ def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
 
 
 def _write(folder: Path, labels: Sequence[str], settings: Settings) -> None:
-    from kinesight_worker.text import TextEncoder
+    from kinesight_worker.networks.text import TextEncoder
 
     # Links keep each list of labels from costing another copy of the networks.
     (folder / model_card.BACKBONE_FILE).hardlink_to(Backbone(XCLIP, settings).export())

@@ -7,9 +7,9 @@ import typer
 
 from kinesight.errors import UsageError
 from kinesight_cli import data as options
-from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, note, print_json, show
 from kinesight_cli.recipes import PresetOption, RecipeOption, SeedOption, TaskOption
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -39,10 +39,10 @@ def ablate(
 
     from kinesight.features import Features
     from kinesight.settings import Settings
+    from kinesight.storage.files import make_folder, replacing
     from kinesight.store import Store
-    from kinesight_cli.dataset import extracted, grouped, read_dataset
-    from kinesight_cli.files import make_folder, replacing
     from kinesight_trainer.recipe_files import read_recipe
+    from kinesight_workflows.dataset import extracted, grouped, read_dataset
 
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"--out must end in .png, .svg or .pdf, and {out} does not.")
@@ -60,7 +60,7 @@ def ablate(
         background=recipe.background,
     )
     from kinesight_trainer.ablation import as_text, draw, run_ablation
-    from kinesight_trainer.tasks import Task
+    from kinesight_trainer.data.tasks import Task
 
     dataset = replace(
         dataset, examples=[e for e in dataset.examples if e.labels and e.split != "test"]

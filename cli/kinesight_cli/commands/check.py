@@ -14,7 +14,7 @@ from kinesight_cli.data import (
 from kinesight_cli.output import JsonFlag, print_json, show
 
 if TYPE_CHECKING:
-    from kinesight.labels.rows import CheckedData
+    from kinesight.datasets.labels.rows import CheckedData
 
 app = typer.Typer()
 
@@ -35,7 +35,7 @@ def check(
     """List every problem in a data set, without training."""
     from dataclasses import asdict
 
-    from kinesight.labels import read_labels
+    from kinesight.datasets.labels import read_labels
 
     labels = read_labels(
         data, videos=videos, test=test, split=split, names=names, frame_rate=frame_rate

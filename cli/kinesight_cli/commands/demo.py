@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from kinesight.errors import NotFoundError, UsageError
-from kinesight_cli.extras import require_extras
+from kinesight.storage.files import make_folder
 from kinesight_cli.figures import show_training
-from kinesight_cli.files import make_folder
 from kinesight_cli.output import JsonFlag, note, print_json, progress_bar, show
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -31,10 +31,10 @@ def demo(
 ) -> None:
     """Train on drawn figures, or on DATA, and predict a clip that the model has not seen."""
     require_extras("worker", "trainer")
-    from kinesight.model_card import REPORT_FILE
-    from kinesight.predictor import Predictor
+    from kinesight.inference.model_card import REPORT_FILE
+    from kinesight.inference.predictor import Predictor
     from kinesight.settings import Settings
-    from kinesight_cli.dataset import read_dataset
+    from kinesight_workflows.dataset import read_dataset
 
     settings = Settings()
     if data and not data.exists():
@@ -42,8 +42,8 @@ def demo(
     _claim(out)
     dataset = read_dataset(str(data or _draw_clips(out)), settings)
     note("The first run on a machine also downloads and prepares the pretrained models.")
-    from kinesight_cli.training import train_model
     from kinesight_trainer.recipe import Recipe
+    from kinesight_workflows.train import train_model
 
     model = out / _MODEL
     outcome, left_out = train_model(dataset, Recipe(), model, settings)

@@ -7,10 +7,10 @@ import typer
 
 from kinesight.errors import DataError, UsageError
 from kinesight_cli import data as options
-from kinesight_cli.extras import require_extras
 from kinesight_cli.figures import show_figures
 from kinesight_cli.output import JsonFlag, note, print_json
 from kinesight_cli.timelines import evaluate_timelines
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -35,10 +35,10 @@ def evaluate(
     """Score a model on DATA's test clips, or on all its labelled clips if none is marked."""
     from dataclasses import replace
 
-    from kinesight.labels import Row
-    from kinesight.predictor import Predictor
+    from kinesight.datasets.labels import Row
+    from kinesight.inference.predictor import Predictor
     from kinesight.settings import Settings
-    from kinesight_cli.dataset import read_dataset
+    from kinesight_workflows.dataset import read_dataset
 
     if exact and timeline:
         raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
@@ -71,7 +71,7 @@ def evaluate(
         raise typer.Exit(int(not whole or dataset.left_out > 0))
 
     require_extras("trainer")
-    from kinesight_cli.scoring import score_dataset
+    from kinesight_workflows.evaluate import score_dataset
 
     by_model, left_out = score_dataset(predictor, dataset, settings, exact=exact)
     if as_json:

@@ -7,9 +7,9 @@ import typer
 
 from kinesight.errors import DataError, UsageError
 from kinesight_cli import data as options
-from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, note, print_json, show
 from kinesight_cli.recipes import PresetOption, RecipeOption, SeedOption
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -38,14 +38,14 @@ def export(
     require_extras("trainer")
     from contextlib import suppress
 
+    from kinesight.datasets.splits import assign_splits
     from kinesight.features import Features
-    from kinesight.predictor import Predictor
+    from kinesight.inference.predictor import Predictor
     from kinesight.settings import Settings
-    from kinesight.splits import assign_splits
+    from kinesight.storage.files import filling
     from kinesight.store import Store
-    from kinesight_cli.dataset import extracted, grouped, read_dataset
-    from kinesight_cli.files import filling
     from kinesight_trainer.recipe_files import read_recipe
+    from kinesight_workflows.dataset import extracted, grouped, read_dataset
 
     settings = Settings()
     recipe = read_recipe(preset, recipe_file, seed=seed)
@@ -75,7 +75,7 @@ def export(
         # cannot be split, such as unlabelled ones, stay as they are.
         with suppress(DataError):
             examples = assign_splits(examples, seed=recipe.seed)
-        from kinesight_trainer.matrices import INDEX_FILE, write_matrices
+        from kinesight_trainer.data.matrices import INDEX_FILE, write_matrices
 
         note("Encoding the clips")
         shapes = write_matrices(

@@ -14,9 +14,9 @@ from kinesight_cli.data import (
     TestOption,
     VideosOption,
 )
-from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, note, print_error, print_json, progress_bar, show
 from kinesight_cli.recipes import PresetOption, RecipeOption
+from kinesight_workflows.extras import require_extras
 
 if TYPE_CHECKING:
     from kinesight.clips import Clip
@@ -56,11 +56,11 @@ def extract(
     from kinesight.clips import Clip, Example
     from kinesight.features import Features
     from kinesight.settings import Settings
+    from kinesight.storage.files import make_folder
     from kinesight.store import Store
     from kinesight.video import video_id
-    from kinesight_cli.dataset import Dataset, extract_missing, read_dataset, stored_dataset
-    from kinesight_cli.files import make_folder
     from kinesight_trainer.recipe_files import read_recipe
+    from kinesight_workflows.dataset import Dataset, extract_missing, read_dataset, stored_dataset
 
     settings = Settings()
     recipe = read_recipe(preset, recipe_file, background=background)
@@ -137,7 +137,7 @@ def _write_npz(features: "Features", path: Path, clip: "Clip", folder: Path) -> 
     import os
 
     from kinesight.features import npz_bytes
-    from kinesight_cli.files import replacing
+    from kinesight.storage.files import replacing
 
     stem = os.fsencode(path.absolute().stem)[:_LONGEST_STEM_BYTES].decode(errors="ignore")
     whole = clip.start is None and clip.end is None

@@ -9,7 +9,7 @@ from kinesight.errors import UsageError
 from kinesight_cli.output import JsonFlag, print_json, show
 
 if TYPE_CHECKING:
-    from kinesight.registry import Registry
+    from kinesight.storage.registry import Registry
 
 app = typer.Typer()
 group = typer.Typer()
@@ -56,7 +56,7 @@ def publish(
     as_json: JsonFlag = False,
 ) -> None:
     """Copy a model folder into the store. It goes live only if it is the first."""
-    from kinesight import registry as registry_module
+    from kinesight.storage import registry as registry_module
 
     registry = _registry()
     _loads(folder)
@@ -103,8 +103,8 @@ def fetch(
 
 
 def _registry() -> "Registry":
-    from kinesight.registry import Registry
     from kinesight.settings import Settings
+    from kinesight.storage.registry import Registry
     from kinesight.store import Store
 
     return Registry(Store(Settings().store_url))
@@ -112,7 +112,7 @@ def _registry() -> "Registry":
 
 def _loads(folder: Path) -> None:
     """A model that cannot be loaded is refused here, and not by each server."""
-    from kinesight.predictor import Predictor
+    from kinesight.inference.predictor import Predictor
 
     Predictor.load(folder)
 

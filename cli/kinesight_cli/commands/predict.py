@@ -7,11 +7,11 @@ import typer
 
 from kinesight.errors import DataError, UsageError, VideoError
 from kinesight_cli import timelines
-from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag, print_error, print_json, show
+from kinesight_workflows.extras import require_extras
 
 if TYPE_CHECKING:
-    from kinesight.predictor import Prediction
+    from kinesight.inference.predictor import Prediction
     from kinesight.settings import Settings
 
 app = typer.Typer()
@@ -37,7 +37,7 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Name the action in each video. With no model or labels: the Kinetics-400 classes."""
-    from kinesight.predictor import Predictor
+    from kinesight.inference.predictor import Predictor
     from kinesight.settings import Settings
 
     is_live = any(map(timelines.is_live, videos))
@@ -79,7 +79,7 @@ def _print_predictions(
     from concurrent.futures import ThreadPoolExecutor
     from dataclasses import asdict
 
-    from kinesight.predictor import Predictor
+    from kinesight.inference.predictor import Predictor
 
     # One video to each thread keeps all cores busy through decoding too.
     at_once = min(len(videos), settings.threads)
@@ -107,7 +107,7 @@ def _print_predictions(
 
 
 def _line(prediction: "Prediction") -> str:
-    from kinesight.predictor import ActionPrediction, LabelPrediction
+    from kinesight.inference.predictor import ActionPrediction, LabelPrediction
 
     line = f"  {prediction.score:6.1%}  {prediction.label}"
     if isinstance(prediction, ActionPrediction):

@@ -7,8 +7,8 @@ import typer
 
 from kinesight.errors import UsageError
 from kinesight_cli import output
-from kinesight_cli.extras import require_extras
 from kinesight_cli.recipes import PresetOption, RecipeOption
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -35,9 +35,9 @@ def show(
     from kinesight.clips import Clip
     from kinesight.overlays import contact_sheet, write_video
     from kinesight.settings import Settings
+    from kinesight.storage.files import replacing
     from kinesight.store import Store
     from kinesight.video import open_video, video_id
-    from kinesight_cli.files import replacing
     from kinesight_trainer.recipe_files import read_recipe
     from kinesight_worker.pipeline import Pipeline
 

@@ -42,11 +42,11 @@ def similar(
     from itertools import islice
 
     from kinesight.features import Features
-    from kinesight.presets import DEFAULT_PRESET, preset_named
+    from kinesight.presets import preset_named
     from kinesight.search import SearchIndex, matches
-    from kinesight.settings import Settings
+    from kinesight.settings import DEFAULT_PRESET, Settings
     from kinesight.store import Store
-    from kinesight_cli.text_queries import text_embedder
+    from kinesight_workflows.text_queries import text_embedder
 
     settings, preset = Settings(), preset or DEFAULT_PRESET
     features = Features(Store(settings.store_url), preset_named(preset))
@@ -94,11 +94,11 @@ def _describe(
     from contextlib import suppress
 
     from kinesight.clips import Clip, ticks_between
-    from kinesight.sampling import ClipSampler
+    from kinesight.sampling.clip_sampler import ClipSampler
     from kinesight.search import stored_vector
     from kinesight.search.vectors import look_vector, motion_vector
     from kinesight.video import open_video, video_id
-    from kinesight_cli.extras import require_extras
+    from kinesight_workflows.extras import require_extras
 
     clip, preset = Clip(video_id(path), start, end), features.preset
     with open_video(path, settings=settings) as video:

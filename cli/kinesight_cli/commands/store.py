@@ -7,7 +7,7 @@ import typer
 from kinesight_cli.output import JsonFlag, note, print_json, show
 
 if TYPE_CHECKING:
-    from kinesight.maintenance import Share
+    from kinesight.storage.maintenance import Share
 
 app = typer.Typer()
 group = typer.Typer(no_args_is_help=True)
@@ -19,8 +19,8 @@ def usage(as_json: JsonFlag = False) -> None:
     """Show what takes the space."""
     from dataclasses import asdict
 
-    from kinesight import maintenance
     from kinesight.settings import Settings
+    from kinesight.storage import maintenance
     from kinesight.store import Store
 
     store = Store(Settings().store_url)
@@ -45,8 +45,8 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Read everything and check it against its checksum."""
-    from kinesight import maintenance
     from kinesight.settings import Settings
+    from kinesight.storage import maintenance
     from kinesight.store import Store
 
     store = Store(Settings().store_url)
@@ -79,8 +79,8 @@ def prune(
     """Remove stale features, abandoned uploads and old models."""
     from dataclasses import asdict
 
-    from kinesight import maintenance
     from kinesight.settings import Settings
+    from kinesight.storage import maintenance
     from kinesight.store import Store
 
     pruned = maintenance.prune(

@@ -7,10 +7,10 @@ import typer
 
 from kinesight.errors import UsageError
 from kinesight_cli import data as options
-from kinesight_cli.extras import require_extras
 from kinesight_cli.figures import show_summary, show_training
 from kinesight_cli.output import JsonFlag, note, print_json, show
 from kinesight_cli.recipes import PresetOption, RecipeOption, SeedOption, TaskOption
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 
@@ -48,11 +48,11 @@ def train(
 ) -> None:
     """Learn the actions in labelled clips, and test the model on clips that it has not seen."""
     require_extras("worker", "trainer")
-    from kinesight.model_card import REPORT_FILE
+    from kinesight.inference.model_card import REPORT_FILE
     from kinesight.settings import Settings
-    from kinesight_cli.dataset import read_dataset, stored_dataset
-    from kinesight_trainer.paper.departures import departures
+    from kinesight_trainer.heads.paper.departures import departures
     from kinesight_trainer.recipe_files import read_recipe
+    from kinesight_workflows.dataset import read_dataset, stored_dataset
 
     settings = Settings()
     flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
@@ -76,8 +76,8 @@ def train(
         for number in numbers or [split]
     }
 
-    from kinesight_cli.repeats import SUMMARY_FILE, fold_datasets, train_each
-    from kinesight_cli.training import train_model
+    from kinesight_workflows.cross_validation import SUMMARY_FILE, fold_datasets, train_each
+    from kinesight_workflows.train import train_model
 
     if out and (folds or numbers):
         by_split = ((f"split-{number}", dataset) for number, dataset in datasets.items())

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from kinesight_cli.extras import require_extras
 from kinesight_cli.output import JsonFlag
+from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
 

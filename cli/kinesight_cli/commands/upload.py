@@ -12,7 +12,7 @@ from kinesight_cli.output import JsonFlag, note, print_error, print_json, progre
 
 if TYPE_CHECKING:
     from kinesight.client import Client
-    from kinesight.uploading import Outcome
+    from kinesight.datasets.uploading import Outcome
 
 app = typer.Typer()
 
@@ -42,7 +42,7 @@ def upload(
 ) -> None:
     """Send clips and their labels to a server. Run it again to go on where it stopped."""
     from kinesight.client import Client
-    from kinesight.uploading import upload_dataset
+    from kinesight.datasets.uploading import upload_dataset
 
     name = _checked_name(dataset or (data if data.is_dir() else data.parent).resolve().name)
     client = Client(server)
@@ -98,7 +98,7 @@ def upload(
 def _checked_name(name: str) -> str:
     from pydantic import TypeAdapter, ValidationError
 
-    from kinesight.catalogue import DatasetName
+    from kinesight.storage.catalogue import DatasetName
 
     try:
         return TypeAdapter(DatasetName).validate_python(name)

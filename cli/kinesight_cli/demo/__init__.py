@@ -6,10 +6,10 @@ import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.overlays import write_mp4
+from kinesight.storage.files import replacing
 from kinesight_cli.demo.figure import Figure
 from kinesight_cli.demo.poses import ACTIONS
 from kinesight_cli.demo.scenery import landscape
-from kinesight_cli.files import replacing
 
 _SIZE_WH = (480, 360)
 

@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from kinesight.catalogue import (
+from kinesight.errors import NotFoundError
+from kinesight.jobs.records import Job
+from kinesight.storage.catalogue import (
     DEFAULT_DATASET,
+    DatasetConfig,
     DatasetName,
     LabelledClip,
-    Meaning,
     StoredVideo,
     Text,
     label_key,
 )
-from kinesight.errors import NotFoundError
-from kinesight.jobs import Job
 from kinesight_services.failures import documented
 from kinesight_services.schemas import Cursor, Dataset, Labelling, Limit, Page, TimeRange
 from kinesight_services.service import CurrentService, Service
@@ -83,10 +83,12 @@ def list_datasets(
 
 
 @router.patch("/datasets/{name}")
-def set_meaning(name: DatasetName, changes: Meaning, service: CurrentService) -> Meaning:
+def set_meaning(
+    name: DatasetName, changes: DatasetConfig, service: CurrentService
+) -> DatasetConfig:
     """Sets a data set's task or background label, and answers with both."""
     with service.lock(name):
-        return service.catalogue.change_meaning(name, changes)
+        return service.catalogue.change_config(name, changes)
 
 
 @router.get("/datasets/{name}", responses=documented(404))

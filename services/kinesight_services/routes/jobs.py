@@ -4,17 +4,30 @@ from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 
-from kinesight.attempts import up_to_date
 from kinesight.clips import Clip
 from kinesight.errors import VideoError
 from kinesight.features import Features
-from kinesight.jobs import Job
+from kinesight.jobs.attempts import up_to_date
+from kinesight.jobs.records import Job, Kind, Problem, Status
 from kinesight_services.failures import documented
-from kinesight_services.schemas import JobAnswer
 from kinesight_services.service import CurrentService, Service
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+
+class JobAnswer(BaseModel):
+    id: str
+    kind: Kind
+    video_id: str
+    start: float | None
+    end: float | None
+    status: Status
+    progress: float
+    error: Problem | None = Field(description="Why it failed, or what it is waiting for.")
+    result: dict[str, Any] | None
+
 
 LATER: dict[int | str, dict[str, Any]] = {
     202: {"model": JobAnswer, "description": "Ask again when the job at `Location` is done."}

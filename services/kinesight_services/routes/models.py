@@ -4,8 +4,8 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from kinesight.errors import NotFoundError
-from kinesight.model_card import REPORT_FILE
-from kinesight.registry import read_metrics
+from kinesight.inference.model_card import REPORT_FILE
+from kinesight.storage.registry import read_metrics
 from kinesight_services.failures import documented
 from kinesight_services.schemas import Cursor, Limit, ListedModel, Page
 from kinesight_services.service import CurrentService

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from kinesight.catalogue import StoredVideo
 from kinesight.errors import LimitError, UsageError
 from kinesight.features import Features
-from kinesight.jobs import Job
-from kinesight.predictor import Prediction, Predictor
+from kinesight.inference.predictor import Prediction, Predictor
+from kinesight.jobs.records import Job
+from kinesight.storage.catalogue import StoredVideo
 from kinesight.timeline import Segment, as_csv, as_webvtt, timeline
 from kinesight.video import Source, open_video
 from kinesight_services.failures import documented

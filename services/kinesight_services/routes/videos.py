@@ -7,10 +7,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from kinesight.attempts import up_to_date
-from kinesight.catalogue import StoredVideo, record_key
 from kinesight.clips import Clip
-from kinesight.jobs import Job, Status, job_key, overall, video_of
+from kinesight.jobs.attempts import up_to_date
+from kinesight.jobs.records import Job, Status, job_key, overall, video_of
+from kinesight.storage.catalogue import StoredVideo, record_key
 from kinesight.video import open_video, video_id
 from kinesight_services.failures import documented
 from kinesight_services.guard import accept_upload

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from kinesight.catalogue import DatasetName, LabelledClip, Text
 from kinesight.clips import Clip
 from kinesight.errors import UnavailableError, UsageError
-from kinesight.predictor import Prediction
+from kinesight.inference.predictor import Prediction
 from kinesight.search import Aspect, matches, stored_vector
-from kinesight.search.doubts import least_sure
+from kinesight.search.uncertainty import least_sure
+from kinesight.storage.catalogue import DatasetName, LabelledClip, Text
 from kinesight_services.failures import documented
 from kinesight_services.routes.jobs import LATER, until_extracted
 from kinesight_services.schemas import Limit, TimeRange
@@ -86,8 +86,8 @@ async def list_unsure(name: DatasetName, service: CurrentService, limit: Limit =
         rows = {row.clip: row for row in _unlabelled(service, name)}
         ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
         items = [
-            UnsureClip(**rows[doubt.clip].model_dump(), predictions=doubt.guesses)
-            for doubt in ranked[:limit]
+            UnsureClip(**rows[uncertainty.clip].model_dump(), predictions=uncertainty.guesses)
+            for uncertainty in ranked[:limit]
         ]
         return Unsure(
             model=predictor.card.version,

@@ -9,15 +9,15 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
 from kinesight.arrays import Arrays
-from kinesight.box_labels import BOX_LABELS
-from kinesight.boxes import follow, rows_near
-from kinesight.catalogue import StoredVideo
-from kinesight.chunks import CHUNK_TICKS, chunks_touching
 from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
+from kinesight.descriptors.boxes import follow, rows_near
 from kinesight.errors import NotFoundError
 from kinesight.features import titles
 from kinesight.overlays import write_mp4
-from kinesight.teachers import TeacherSpec
+from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching
+from kinesight.specs.box_labels import BOX_LABELS
+from kinesight.specs.teachers import TeacherSpec
+from kinesight.storage.catalogue import StoredVideo
 from kinesight.video import open_video
 from kinesight_services.failures import documented
 from kinesight_services.service import CurrentService

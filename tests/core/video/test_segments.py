@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from kinesight.timeline import Segment, as_csv, as_webvtt
-from kinesight.timeline.scoring import Recording, poisson_interval, score_timelines, threshold_for
+from kinesight.timeline.metrics import Recording, poisson_interval, score_timelines, threshold_for
 from kinesight.timeline.segments import Merger
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from kinesight.errors import VideoError
-from kinesight.predictor import Predictor
+from kinesight.inference.predictor import Predictor
 from kinesight.timeline import timeline
 from kinesight.timeline.recording import PartialTimeline, extended
-from kinesight.timeline.tracker import Tracker
+from kinesight.timeline.segmenter import Segmenter
 from kinesight.video import open_video
 
 RATE = 25
@@ -159,7 +159,7 @@ def test_multi_label_classes_have_their_own_thresholds(predictor, jack_then_walk
 
 def test_in_a_hurry_memory_stays_flat_and_no_time_is_left_out(predictor, data, write_video):
     jack = read_clip(data / "weizmann" / "jack" / "daria_jack.avi")[:80]
-    tracker, events, held = Tracker(predictor), [], []
+    tracker, events, held = Segmenter(predictor), [], []
     with open_video(write_video(jack * 8, rate=RATE)) as video:
         tracemalloc.start()
         for tick, frame in enumerate(video.at_ticks(range(375))):

@@ -9,15 +9,15 @@ import torch
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Example
-from kinesight.splits import grouped_folds
-from kinesight.teachers import TeacherSpec
-from kinesight_trainer.classifier import Labels
-from kinesight_trainer.material import cross_validation
-from kinesight_trainer.metrics import headline
-from kinesight_trainer.network import Fitted, Material
-from kinesight_trainer.ridge import NEVER_HELD_OUT
-from kinesight_trainer.svm import fold_margins, linear_kernel
-from kinesight_trainer.tasks import Task
+from kinesight.datasets.splits import grouped_folds
+from kinesight.specs.teachers import TeacherSpec
+from kinesight_trainer.data.batches import cross_validation
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import headline
+from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.ridge import NEVER_HELD_OUT
+from kinesight_trainer.heads.ridge_network import Fitted, TrainingData
+from kinesight_trainer.heads.svm import fold_margins, linear_kernel
 
 _INNER_FOLDS = 6
 
@@ -48,7 +48,7 @@ class Folds:
 
     def networks(
         self,
-        fit: Callable[[Material], Sequence[Fitted | None]],
+        fit: Callable[[TrainingData], Sequence[Fitted | None]],
         inputs: Arrays,
         vectors: Arrays,
         teachers: dict[str, TeacherSpec] | None = None,
@@ -60,7 +60,7 @@ class Folds:
                 {k: v[~held] for k, v in a.items()} for a in (inputs, vectors)
             )
             labels = Labels(self._task, self._truth[~held], inner)
-            models = fit(Material(kept_inputs, teachers or {}, kept_vectors, inner, labels))
+            models = fit(TrainingData(kept_inputs, teachers or {}, kept_vectors, inner, labels))
             batch = {
                 name: torch.tensor(rows[held]).float() for name, rows in (inputs | vectors).items()
             }
@@ -72,7 +72,7 @@ class Folds:
         return headline(self._task, scores, self._truth[held])
 
 
-def validating_once(material: Material) -> Material:
+def validating_once(data: TrainingData) -> TrainingData:
     """With its first inner fold as the one validation set."""
-    folds = np.where(material.labels.folds == 0, 0, NEVER_HELD_OUT)
-    return replace(material, labels=replace(material.labels, folds=folds))
+    folds = np.where(data.labels.folds == 0, 0, NEVER_HELD_OUT)
+    return replace(data, labels=replace(data.labels, folds=folds))

@@ -13,15 +13,15 @@ from kinesight.arrays import Arrays
 from kinesight.clips import Example
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features, titles
-from kinesight.teacher_vectors import within
+from kinesight.inference.teacher_vectors import within
 from kinesight_trainer.ablation.folds import Figure, Folds, validating_once
 from kinesight_trainer.ablation.variants import SKETCH_SIZES, read_variants
-from kinesight_trainer.gathering import read_inputs, read_targets, write_pathway
-from kinesight_trainer.network import Fitted, Material, fit_networks, fit_probe
-from kinesight_trainer.paper.training import fit_paper_network
-from kinesight_trainer.pyramid import fit_pyramid
+from kinesight_trainer.data.inputs import read_inputs, read_targets, write_pathway
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.paper.training import fit_paper_network
+from kinesight_trainer.heads.pyramid import fit_pyramid
+from kinesight_trainer.heads.ridge_network import Fitted, TrainingData, fit_networks, fit_probe
 from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe, RidgeNetwork
-from kinesight_trainer.tasks import Task
 
 Table = dict[str, Figure]
 
@@ -74,7 +74,7 @@ def run_ablation(
     if pathway:
         on_stage("Fitting the default network")
         figures = folds.networks(
-            lambda material: (fit_probe(material), *fit_networks(material, recipe.alpha)),
+            lambda data: (fit_probe(data), *fit_networks(data, recipe.alpha)),
             inputs,
             vectors,
             titles(recipe.preset.teachers),
@@ -120,7 +120,7 @@ def _pyramid_table(folds: Folds, frames: np.ndarray) -> Table:
     rows[f"{deepest} levels, learned weights"] = PyramidNetwork(levels=deepest)
     rows["spectrogram"] = PyramidNetwork(nodes="spectrogram")
     figures = folds.networks(
-        lambda material: [fit_pyramid(validating_once(material), each) for each in rows.values()],
+        lambda data: [fit_pyramid(validating_once(data), each) for each in rows.values()],
         {"frames": frames},
         {},
     )
@@ -136,12 +136,10 @@ def _paper_tables(
     def trained(
         choices: PaperNetwork, used: tuple[str, ...], given: tuple[str, ...], exact: bool
     ) -> Figure:
-        def fit(material: Material) -> list[Fitted]:
-            material = validating_once(material)
+        def fit(data: TrainingData) -> list[Fitted]:
+            data = validating_once(data)
             return [
-                fit_paper_network(
-                    material, choices, alpha=recipe.alpha, seed=recipe.seed, exact=exact
-                )
+                fit_paper_network(data, choices, alpha=recipe.alpha, seed=recipe.seed, exact=exact)
             ]
 
         targets = {name: variants[f"sketch/{choices.sketch_size}/{name}"] for name in used}

@@ -6,13 +6,13 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Clip
-from kinesight.descriptor_options import MOMENTS, DescriptorOptions
 from kinesight.descriptors import count_sketch, sigme
 from kinesight.descriptors.describe import describe
 from kinesight.features import Features, titles
-from kinesight.teacher_vectors import paper_descriptors, sketched
-from kinesight_trainer.material import stacked
-from kinesight_trainer.paper.targets import draw_sketches, fit_paper_codebooks, stream_seed
+from kinesight.inference.teacher_vectors import paper_descriptors, sketched
+from kinesight.specs.descriptor_options import MOMENTS, DescriptorOptions
+from kinesight_trainer.data.batches import stacked
+from kinesight_trainer.heads.paper.targets import draw_sketches, fit_paper_codebooks, stream_seed
 
 # The last is large enough to show what the others lose.
 SKETCH_SIZES = (512, 1024, 8192)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kinesight_trainer.network import HALLUCINATED
+from kinesight_trainer.heads.ridge_network import HALLUCINATED
 
 # By whole name, or else by the family that the name starts with.
 _MEANINGS = {
@@ -29,17 +29,17 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Input:
-    """`likeness` is the mean cosine of a hallucinated stream with its teacher's descriptor."""
+    """`similarity` is the mean cosine of a hallucinated stream with its teacher's descriptor."""
 
     name: str
     meaning: str
     weight: float | None
-    likeness: float | None
+    similarity: float | None
     accuracy: float | None
 
 
 def described_inputs(details: dict[str, Any]) -> list[Input]:
-    weights, likeness, accuracy, fused = (
+    weights, similarity, accuracy, fused = (
         {name.removeprefix(HALLUCINATED): value for name, value in details.get(key, {}).items()}
         for key in ("weights", "hallucination", "stream_accuracy", "fusion")
     )
@@ -49,8 +49,8 @@ def described_inputs(details: dict[str, Any]) -> list[Input]:
             name,
             _MEANINGS.get(name) or _MEANINGS.get(name.partition("_")[0], ""),
             weights.get(name),
-            likeness.get(name),
+            similarity.get(name),
             accuracy.get(name),
         )
-        for name in weights | likeness | accuracy
+        for name in weights | similarity | accuracy
     ]

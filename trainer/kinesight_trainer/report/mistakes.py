@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from kinesight.clips import Example
-from kinesight_trainer.metrics import decisions
-from kinesight_trainer.tasks import Task
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import decisions
 from kinesight_trainer.train import Outcome, Scored
 
 # A label is doubted when the model's answer outscores it by this much.

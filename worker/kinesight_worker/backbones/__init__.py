@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.backbones import BackboneSpec
 from kinesight.settings import Settings
-from kinesight_worker.networks import Blueprint, Network, exported
+from kinesight.specs.backbones import BackboneSpec
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network, exported
 
 
 class Backbone:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from kinesight.backbones import PersonCrop
-from kinesight.box_labels import PERSON
-from kinesight_worker.networks import Blueprint
+from kinesight.specs.backbones import PersonCrop
+from kinesight.specs.box_labels import PERSON
+from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.teachers.detector_modules import TransformersModule
 
 _DETECTOR_SIDE = 240

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from kinesight.backbones import BackboneSpec
+from kinesight.specs.backbones import BackboneSpec
 
 
 class Normalise(torch.nn.Module):

@@ -2,10 +2,10 @@
 
 import torch
 
-from kinesight.backbones import BackboneSpec
+from kinesight.specs.backbones import BackboneSpec
 from kinesight_worker.backbones.pixels import Normalise, example_pixels
-from kinesight_worker.networks import Blueprint
-from kinesight_worker.weights import load_timm
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.checkpoints import load_timm
 
 
 class FrameEncoder(torch.nn.Module):

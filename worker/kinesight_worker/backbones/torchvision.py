@@ -3,10 +3,10 @@
 import torch
 import torchvision
 
-from kinesight.backbones import BackboneSpec
 from kinesight.errors import UsageError
+from kinesight.specs.backbones import BackboneSpec
 from kinesight_worker.backbones.pixels import Normalise, example_pixels
-from kinesight_worker.networks import Blueprint
+from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.teachers.modules import load_torchvision
 
 

@@ -3,12 +3,12 @@
 import torch
 from transformers import AutoModelForVideoClassification
 
-from kinesight.backbones import BackboneSpec
 from kinesight.errors import UsageError
+from kinesight.specs.backbones import BackboneSpec
 from kinesight_worker.backbones.pixels import example_pixels
-from kinesight_worker.networks import Blueprint
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.checkpoints import load_transformers
 from kinesight_worker.teachers.modules import normaliser
-from kinesight_worker.weights import load_transformers
 
 
 class ClipEncoder(torch.nn.Module):

@@ -7,11 +7,11 @@ import torch
 from torch.nn.functional import layer_norm, normalize
 from transformers import XCLIPModel
 
-from kinesight.backbones import BackboneSpec
-from kinesight.specs import Weights
+from kinesight.specs.backbones import BackboneSpec
+from kinesight.specs.base import Weights
 from kinesight_worker.backbones.pixels import Normalise, example_pixels
-from kinesight_worker.networks import Blueprint
-from kinesight_worker.weights import load_transformers
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.checkpoints import load_transformers
 
 
 def load_xclip(weights: Weights) -> Any:

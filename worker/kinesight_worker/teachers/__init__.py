@@ -1,10 +1,10 @@
-"""The teachers. To add one: a Spec in `kinesight.teachers`, a file here, and a line below."""
+"""The teachers. To add one: a Spec in `kinesight.specs.teachers`, a file here, and a line below."""
 
 from collections.abc import Callable
 from typing import Any
 
-from kinesight import teachers as specs
 from kinesight.settings import Settings
+from kinesight.specs import teachers as specs
 from kinesight_worker.teachers.attention import AttentionTeacher
 from kinesight_worker.teachers.detector import DetectorTeacher
 from kinesight_worker.teachers.flow_features import FlowFeatureTeacher

@@ -4,8 +4,9 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import Attention
-from kinesight_worker.networks import Blueprint, Network
+from kinesight.specs.teachers import Attention
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch, size_with_area
 

@@ -7,9 +7,10 @@ from kinesight.arrays import Arrays
 from kinesight.descriptors.odf import IMAGENET_CLASSES
 from kinesight.errors import UsageError
 from kinesight.settings import Settings
-from kinesight.specs import Weights
-from kinesight.teachers import BoxSpec
-from kinesight_worker.networks import Blueprint, Network
+from kinesight.specs.base import Weights
+from kinesight.specs.teachers import BoxSpec
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network
 
 # The other classes' scores are too small to be worth their space.
 _CLASSES_KEPT = 64

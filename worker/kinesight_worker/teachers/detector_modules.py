@@ -4,12 +4,12 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from kinesight.box_labels import COCO_NAMES
 from kinesight.errors import UsageError
-from kinesight.specs import Weights
-from kinesight_worker.networks import Blueprint
+from kinesight.specs.base import Weights
+from kinesight.specs.box_labels import COCO_NAMES
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.checkpoints import load_transformers
 from kinesight_worker.teachers.modules import load_torchvision, normaliser, picture_blueprint
-from kinesight_worker.weights import load_transformers
 
 _CANDIDATES = 100
 

@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.chunks import sampled_ticks
-from kinesight.fused_sampling import flow_picture
+from kinesight.sampling.chunks import sampled_ticks
+from kinesight.sampling.fused import flow_picture
 from kinesight.settings import Settings
-from kinesight.teachers import FlowFeatures
-from kinesight_worker.moments import Moment
-from kinesight_worker.networks import Network
+from kinesight.specs.teachers import FlowFeatures
+from kinesight_worker.networks.network import Network
 from kinesight_worker.teachers.crops import classifier_network, run_on_crops
 from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
+from kinesight_worker.time_steps import TimeStep
 
 
 class FlowFeatureTeacher:
@@ -31,13 +31,13 @@ class _Watch:
         self._is_due = False
         self._pictures: dict[int, np.ndarray] = {}
 
-    def add(self, moment: Moment) -> None:
+    def add(self, step: TimeStep) -> None:
         # A tick that repeats a frame has no flow, and passes its turn on.
-        self._is_due |= moment.tick in self._ticks
-        if self._is_due and moment.moved:
-            flow = moment.motion(self._chunk.people(moment.tick)).compensated
-            picture = flow_picture(flow * moment.flow_scale / min(self._chunk.size_wh))
-            self._pictures[moment.tick] = cv2.resize(picture, self._size_wh)
+        self._is_due |= step.tick in self._ticks
+        if self._is_due and step.moved:
+            flow = step.motion(self._chunk.people(step.tick)).compensated
+            picture = flow_picture(flow * step.flow_scale / min(self._chunk.size_wh))
+            self._pictures[step.tick] = cv2.resize(picture, self._size_wh)
             self._is_due = False
 
     def finish(self) -> Arrays:

@@ -12,10 +12,10 @@ import transformers
 from torch import Tensor, nn
 
 from kinesight.errors import UnavailableError
-from kinesight.specs import Weights
+from kinesight.specs.base import Weights
 from kinesight_worker.backbones.pixels import Normalise
-from kinesight_worker.networks import Blueprint
-from kinesight_worker.weights import download, load_timm, load_transformers
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.checkpoints import download, load_timm, load_transformers
 
 
 def picture_blueprint(module: nn.Module, *outputs: str) -> Blueprint:

@@ -5,9 +5,9 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import MotionSaliency
-from kinesight_worker.moments import Moment
+from kinesight.specs.teachers import MotionSaliency
 from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
+from kinesight_worker.time_steps import TimeStep
 
 
 class MotionSaliencyTeacher:
@@ -23,11 +23,11 @@ class _Watch:
         self._chunk, self._size_wh = chunk, size_wh
         self._maps: dict[int, np.ndarray] = {}
 
-    def add(self, moment: Moment) -> None:
-        if moment.tick in self._chunk.ticks and moment.moved:
-            magnitude = moment.motion(self._chunk.people(moment.tick)).compensated_magnitude()
+    def add(self, step: TimeStep) -> None:
+        if step.tick in self._chunk.ticks and step.moved:
+            magnitude = step.motion(self._chunk.people(step.tick)).compensated_magnitude()
             small = cv2.resize(magnitude, self._size_wh, interpolation=cv2.INTER_AREA)
-            self._maps[moment.tick] = small * moment.flow_scale
+            self._maps[step.tick] = small * step.flow_scale
 
     def finish(self) -> Arrays:
         maps = np.array(list(self._maps.values()), np.float16).reshape(-1, *self._size_wh[::-1])

@@ -7,9 +7,9 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.errors import UsageError
-from kinesight.runtime import Graph
+from kinesight.inference.runtime import Graph
 from kinesight.settings import Settings
-from kinesight.teachers import OnnxSaliency, model_digest
+from kinesight.specs.teachers import OnnxSaliency, model_digest
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch
 

@@ -5,17 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.box_labels import ACTION_PHRASES, COCO_NAMES
-from kinesight.boxes import follow, people_near
-from kinesight.chunks import sampled_ticks
 from kinesight.clips import TICKS_PER_SECOND
+from kinesight.descriptors.boxes import follow, people_near
+from kinesight.sampling.chunks import sampled_ticks
 from kinesight.settings import Settings
-from kinesight.teachers import PersonActions
+from kinesight.specs.box_labels import ACTION_PHRASES, COCO_NAMES
+from kinesight.specs.teachers import PersonActions
 from kinesight_worker.backbones import Backbone
-from kinesight_worker.moments import Moment
-from kinesight_worker.networks import Blueprint, Network
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network
 from kinesight_worker.teachers.crops import BoxDescriber, crop, surroundings
 from kinesight_worker.teachers.protocol import Chunk, Watch, observations
+from kinesight_worker.time_steps import TimeStep
 
 
 class PersonActionTeacher:
@@ -56,7 +57,7 @@ class PersonActionTeacher:
 
     @cached_property
     def _phrases(self) -> np.ndarray:
-        from kinesight_worker.text import TextEncoder
+        from kinesight_worker.networks.text import TextEncoder
 
         return TextEncoder(self._spec.backbone.weights, self._settings)(ACTION_PHRASES)
 
@@ -81,9 +82,9 @@ class _Watch:
         self._wanted = set(self._windows).union(*self._windows.values())
         self._pictures: dict[int, np.ndarray] = {}
 
-    def add(self, moment: Moment) -> None:
-        if moment.tick in self._wanted:
-            self._pictures[moment.tick] = moment.frame.rgb(self._chunk.size_wh)
+    def add(self, step: TimeStep) -> None:
+        if step.tick in self._wanted:
+            self._pictures[step.tick] = step.frame.rgb(self._chunk.size_wh)
 
     def finish(self) -> Arrays:
         rows = [

@@ -3,13 +3,13 @@
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.chunks import sampled_ticks
+from kinesight.sampling.chunks import sampled_ticks
 from kinesight.settings import Settings
-from kinesight.teachers import PersonViews
+from kinesight.specs.teachers import PersonViews
 from kinesight_worker.backbones import Backbone
-from kinesight_worker.moments import Moment
 from kinesight_worker.teachers.crops import crop, surroundings
 from kinesight_worker.teachers.protocol import Chunk, Watch, one_row_each
+from kinesight_worker.time_steps import TimeStep
 
 _WHOLE_FRAME = np.array([0.0, 0, 1, 1])
 
@@ -34,9 +34,9 @@ class _Watch:
         self._teacher, self._chunk, self._ticks = teacher, chunk, ticks
         self._pictures: list[np.ndarray] = []
 
-    def add(self, moment: Moment) -> None:
-        if moment.tick in self._ticks:
-            self._pictures.append(moment.frame.rgb(self._chunk.size_wh))
+    def add(self, step: TimeStep) -> None:
+        if step.tick in self._ticks:
+            self._pictures.append(step.frame.rgb(self._chunk.size_wh))
 
     def finish(self) -> Arrays:
         rows = map(self._teacher.look, self._pictures, map(self._chunk.people, self._ticks))

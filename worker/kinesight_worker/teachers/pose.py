@@ -6,8 +6,9 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import Pose
-from kinesight_worker.networks import Blueprint, Network
+from kinesight.specs.teachers import Pose
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.network import Network
 from kinesight_worker.teachers.crops import crop, run_on_crops, surroundings
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch

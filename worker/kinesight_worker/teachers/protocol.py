@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.boxes import follow, people_near
-from kinesight_worker.moments import Moment
+from kinesight.descriptors.boxes import follow, people_near
+from kinesight_worker.time_steps import TimeStep
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Chunk:
 class Watch(Protocol):
     """Is shown every tick of a chunk in order, after the `history` that its Spec asks for."""
 
-    def add(self, moment: Moment) -> None: ...
+    def add(self, step: TimeStep) -> None: ...
 
     def finish(self) -> Arrays: ...
 
@@ -45,7 +45,7 @@ class Teacher(Protocol):
 
 
 def observations(ticks: list[int], rows_by_frame: list[Arrays]) -> Arrays:
-    """Lays out the rows found in each frame as `kinesight.teachers` describes."""
+    """Lays out the rows found in each frame as `kinesight.specs.teachers` describes."""
     frames = np.array(ticks, np.int32)
     counts = np.array([len(next(iter(rows.values()))) for rows in rows_by_frame], np.int32)
     columns = {

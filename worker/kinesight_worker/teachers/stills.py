@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.chunks import sampled_ticks
+from kinesight.sampling.chunks import sampled_ticks
 from kinesight.settings import Settings
-from kinesight_worker.moments import Moment
-from kinesight_worker.networks import cuda_devices
+from kinesight_worker.networks.network import cuda_devices
 from kinesight_worker.teachers.protocol import Chunk, observations
+from kinesight_worker.time_steps import TimeStep
 
 # From (N, height, width, 3) pictures and their ticks to each picture's rows.
 Look = Callable[[np.ndarray, list[int]], list[Arrays]]
@@ -28,11 +28,11 @@ class StillsWatch:
         self._waiting: dict[int, np.ndarray] = {}
         self._rows: list[Arrays] = []
 
-    def add(self, moment: Moment) -> None:
-        if moment.tick not in self._ticks:
+    def add(self, step: TimeStep) -> None:
+        if step.tick not in self._ticks:
             return
-        self._waiting[moment.tick] = moment.frame.rgb(self._size_wh)
-        if len(self._waiting) == self._batch_size or moment.tick == self._ticks[-1]:
+        self._waiting[step.tick] = step.frame.rgb(self._size_wh)
+        if len(self._waiting) == self._batch_size or step.tick == self._ticks[-1]:
             self._rows += self._look(np.stack(list(self._waiting.values())), list(self._waiting))
             self._waiting.clear()
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import Thumbnails
+from kinesight.specs.teachers import Thumbnails
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch, size_with_area
 

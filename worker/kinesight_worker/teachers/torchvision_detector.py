@@ -7,12 +7,12 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import TorchvisionDetector
-from kinesight_worker.networks import cuda_devices
+from kinesight.specs.teachers import TorchvisionDetector
+from kinesight_worker.networks.network import cuda_devices
 from kinesight_worker.teachers.detector import BoxTeacher
 
 if TYPE_CHECKING:
-    from kinesight_worker.torch_runner import TorchRunner
+    from kinesight_worker.networks.torch_runner import TorchRunner
 
 
 class TorchvisionTeacher(BoxTeacher):
@@ -27,8 +27,8 @@ class TorchvisionTeacher(BoxTeacher):
     def _runner(self) -> "TorchRunner":
         import torch
 
+        from kinesight_worker.networks.torch_runner import TorchRunner
         from kinesight_worker.teachers.detector_modules import TorchvisionModule, detector_blueprint
-        from kinesight_worker.torch_runner import TorchRunner
 
         torch.set_num_threads(self._settings.threads)
         blueprint = detector_blueprint(TorchvisionModule(self._architecture))

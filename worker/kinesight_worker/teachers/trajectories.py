@@ -5,9 +5,9 @@ import numpy as np
 from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.settings import Settings
-from kinesight.teachers import Trajectories
-from kinesight_worker.moments import STEPS_PER_TICK, Moment
+from kinesight.specs.teachers import Trajectories
 from kinesight_worker.teachers.protocol import Chunk, Watch
+from kinesight_worker.time_steps import STEPS_PER_TICK, TimeStep
 
 # Short clips keep as many trajectories as a clip of this length.
 _SHORTEST_SECONDS = 3
@@ -32,20 +32,20 @@ class _Watch:
         self._first_tick = self._tracked_to = max(0, chunk.ticks.start - spec.history)
         self._counts = dict.fromkeys(chunk.ticks, 0)
 
-    def add(self, moment: Moment) -> None:
-        if moment.tick == self._first_tick or not moment.moved:
+    def add(self, step: TimeStep) -> None:
+        if step.tick == self._first_tick or not step.moved:
             return
         before = self._tracker.count
         # A slow source repeats frames, so its next frame stands for all the ticks in between.
         self._tracker.advance(
-            moment.previous_grey,
-            moment.motion(self._chunk.people(moment.tick)),
-            steps=STEPS_PER_TICK * (moment.tick - self._tracked_to),
-            flow_scale=moment.flow_scale,
+            step.previous_grey,
+            step.motion(self._chunk.people(step.tick)),
+            steps=STEPS_PER_TICK * (step.tick - self._tracked_to),
+            flow_scale=step.flow_scale,
         )
-        self._tracked_to = moment.tick
-        if moment.tick in self._counts:
-            self._counts[moment.tick] = self._tracker.count - before
+        self._tracked_to = step.tick
+        if step.tick in self._counts:
+            self._counts[step.tick] = self._tracker.count - before
 
     def finish(self) -> Arrays:
         from kinesight_worker.trajectories.row import DESCRIPTOR, LAST_FRAME

@@ -4,7 +4,7 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.settings import Settings
-from kinesight.teachers import WholeFrame
+from kinesight.specs.teachers import WholeFrame
 from kinesight_worker.teachers.crops import BoxDescriber
 from kinesight_worker.teachers.protocol import Chunk, Watch
 from kinesight_worker.teachers.stills import StillsWatch

@@ -1,0 +1,1 @@
+"""Model folders, and the predictor that runs them."""

@@ -1,0 +1,74 @@
+"""`model.json`: everything about a model folder that is not a network's weights."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kinesight.clips import TaskName
+from kinesight.errors import FormatError, NotFoundError
+from kinesight.presets import Preset
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
+BACKBONE_FILE = "backbone.onnx"
+MOTION_FILE = "motion.onnx"
+HEAD_FILE = "head.onnx"
+CONSTANTS_FILE = "constants.safetensors"
+EXACT_FILE = "exact.onnx"
+CODEBOOKS_FILE = "codebooks.safetensors"
+
+
+class ModelCard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    # A digest of the weights and classes, so equal versions give equal answers.
+    version: str
+    task: TaskName = "single"
+    classes: tuple[str, ...]
+    preset: Preset
+    has_motion: bool = False
+    has_exact: bool = False
+    # Set where exact mode takes the paper's sketched targets, not the default teacher vectors.
+    sketch_size: int | None = None
+    # Multi-label only: the score from which each class counts as present.
+    class_thresholds: tuple[float, ...] | None = None
+    exact_thresholds: tuple[float, ...] | None = None
+
+    # Timelines: how much video one score covers, the quiet class, and the least score reported.
+    window_seconds: float = 2.0
+    background: str | None = None
+    threshold: float = 0.0
+
+    @property
+    def file_names(self) -> list[str]:
+        """The files that can belong to this model. Any other in its folder is the user's."""
+        graphs = [BACKBONE_FILE, MOTION_FILE, HEAD_FILE, EXACT_FILE]
+        graphs += [f"{name}.onnx" for name in self.preset.fused_inputs]
+        return [*graphs, CONSTANTS_FILE, CODEBOOKS_FILE, METRICS_FILE, REPORT_FILE, CARD_FILE]
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = Path(folder) / CARD_FILE
+    if not path.is_file():
+        raise NotFoundError(f"{folder} is not a model folder: it has no {CARD_FILE}.")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise FormatError(
+                f"The model {folder} has format {fields['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}: upgrade Kinesight."
+            )
+        return ModelCard.model_validate(fields)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise FormatError(f"{path} is damaged at {field}: {error.errors()[0]['msg']}.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise FormatError(f"{path} is damaged: {error!r}.") from None
+
+
+def write_card(folder: Path, card: ModelCard) -> None:
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2), encoding="utf-8")

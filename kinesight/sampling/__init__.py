@@ -1,0 +1,1 @@
+"""Which frames and motion a model is shown of a clip."""

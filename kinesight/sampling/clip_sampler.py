@@ -1,0 +1,125 @@
+"""What a model is shown of a clip. Extraction, prediction and timelines all sample here."""
+
+from functools import cached_property
+
+import numpy as np
+
+from kinesight.clips import TICKS_PER_SECOND
+from kinesight.sampling import focus
+from kinesight.sampling.flow import FLOW_WH, CoarseFlow, without_camera
+from kinesight.specs.backbones import BackboneSpec
+from kinesight.video import Frame, Video
+
+# Motion is watched in this many runs of so many steps, or all through if the clip is shorter.
+RUNS, RUN_STEPS = 5, 10
+SHORTEST_RUN = 6
+# Pictures are kept this much larger than the backbone's, to leave detail to zoom in on.
+_SPARE_DETAIL = 1.25
+# How much the motion elsewhere in the clip counts in framing one picture.
+_WHOLE_CLIP_SHARE = 0.1
+
+
+class Views:
+    """Small pictures and flow by tick. Overlapping clips share one, so nothing is done twice."""
+
+    def __init__(self, backbone: BackboneSpec) -> None:
+        self._size_wh = backbone.size_wh
+        self.colour: dict[int, np.ndarray] = {}
+        self._grey: dict[int, tuple[float, np.ndarray]] = {}
+        self._steps: dict[int, np.ndarray] = {}
+        self._flow = CoarseFlow()
+
+    def add(self, tick: int, frame: Frame, *, in_colour: bool = True) -> None:
+        if tick not in self._grey:
+            self._grey[tick] = frame.seconds, frame.grey(FLOW_WH)
+        if in_colour and tick not in self.colour:
+            whole = np.array([frame.width, frame.height])
+            scale = min(1, _SPARE_DETAIL * (self._size_wh / whole).max())
+            self.colour[tick] = frame.rgb(tuple(np.ceil(scale * whole).astype(int).tolist()))
+
+    def is_repeat(self, tick: int) -> bool:
+        """Whether the next tick shows the same frame, as in video slower than the ticks."""
+        return self._grey[tick + 1][0] <= self._grey[tick][0]
+
+    def step(self, tick: int) -> np.ndarray:
+        """The motion from this tick to the next."""
+        if tick not in self._steps:
+            (start, before), (end, after) = self._grey[tick], self._grey[tick + 1]
+            seconds = 1 / TICKS_PER_SECOND if self.is_repeat(tick) else end - start
+            self._steps[tick] = self._flow(before, after, seconds)
+        return self._steps[tick]
+
+    def forget_before(self, tick: int) -> None:
+        for kept in (self.colour, self._grey, self._steps):
+            for old in [old for old in kept if old < tick]:
+                del kept[old]
+
+
+class ClipSampler:
+    """Give it the frame of each of its `ticks`. Their number is bounded, however long the clip."""
+
+    def __init__(self, ticks: range, backbone: BackboneSpec, views: Views | None = None) -> None:
+        self._clip, self._backbone = ticks, backbone
+        self._views = views or Views(backbone)
+        self._colour_ticks = [ticks[at] for at in _middles(len(ticks), backbone.frames)]
+        self._runs = motion_runs(ticks)
+        self._wanted = {*self._colour_ticks, *np.union1d(self._runs, self._runs + 1).tolist()}
+        self.ticks = sorted(self._wanted)
+
+    def add(self, tick: int, frame: Frame) -> None:
+        """Frames of other ticks are ignored."""
+        if tick in self._wanted:
+            self._views.add(tick, frame, in_colour=tick in self._colour_ticks)
+
+    def read(self, video: Video) -> "ClipSampler":
+        for tick, frame in zip(self.ticks, video.at_ticks(self.ticks), strict=True):
+            self.add(tick, frame)
+        return self
+
+    def pixels(self) -> np.ndarray:
+        """(frames, height, width, 3) uint8."""
+        backbone = self._backbone
+        interest = focus.interest(self._steps)
+        if backbone.view == "centre":
+            interest = np.ones_like(interest)
+        reach = max(2, len(self._clip) / backbone.frames / 3)
+        pictures = []
+        for number, tick in enumerate(self._colour_ticks):
+            near = np.abs(self._runs.ravel() - tick) <= reach
+            weights = near / max(1, near.sum()) + _WHOLE_CLIP_SHARE / len(near)
+            where = np.tensordot(weights.astype(np.float32), interest, 1)
+            # Close views alternate with wide ones, which keep the scene.
+            zoom = backbone.view == "motion" and number % 2 == 0
+            pictures.append(
+                focus.crop(self._views.colour[tick], where, backbone.size_wh, zoom=zoom)
+            )
+        return np.stack(pictures)
+
+    def motion(self) -> dict[str, np.ndarray]:
+        """`steps` (runs, length, 36, 48, 3) float16, and the `ticks` (runs, length) of each."""
+        steps = self._steps.reshape(*self._runs.shape, *self._steps.shape[1:])
+        return {"steps": steps.astype(np.float16), "ticks": self._runs}
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        ticks = [tick for run in self._runs for tick in self._moving(run)]
+        return without_camera(np.array([self._views.step(tick) for tick in ticks]))
+
+    def _moving(self, run: np.ndarray) -> list[int]:
+        """A repeated frame is no pause: it takes the motion of the next step that has any."""
+        moving = [tick for tick in run.tolist() if not self._views.is_repeat(tick)] or run.tolist()
+        return [next((later for later in moving if later >= tick), moving[-1]) for tick in run]
+
+
+def motion_runs(ticks: range) -> np.ndarray:
+    """(runs, length): the first tick of each step. The length is even, and 6 at the least."""
+    steps = len(ticks) - 1
+    if steps <= RUNS * RUN_STEPS:
+        length = max(SHORTEST_RUN, steps - steps % 2)
+        return ticks.start + np.minimum(np.arange(length), steps - 1)[None]
+    firsts = np.array(_middles(steps, RUNS)) - RUN_STEPS // 2
+    return ticks.start + firsts[:, None] + np.arange(RUN_STEPS)
+
+
+def _middles(length: int, parts: int) -> list[int]:
+    return [(2 * part + 1) * length // (2 * parts) for part in range(parts)]

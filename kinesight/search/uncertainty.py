@@ -1,0 +1,75 @@
+"""Which uploaded clips a model is least sure of. Their labels would teach it most."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from kinesight.clips import Clip
+from kinesight.errors import NotFoundError, VideoError
+from kinesight.features import Features
+from kinesight.inference.predictor import Prediction, Predictor
+from kinesight.storage.catalogue import Catalogue
+from kinesight.store import Store
+
+_GUESSES = 3
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    clip: Clip
+    margin: float
+    guesses: list[Prediction]
+
+
+# A model's scores for a clip never change, so they are kept for as long as the model is loaded.
+_SCORED: WeakKeyDictionary[Predictor, dict[Clip, Uncertainty | None]] = WeakKeyDictionary()
+
+
+def least_sure(
+    predictor: Predictor, store: Store, clips: Iterable[Clip], *, seconds: float
+) -> tuple[list[Uncertainty], bool]:
+    """The readable clips, least sure first, and whether there was time to score them all.
+
+    Another call goes on where this one stopped.
+    """
+    known = _SCORED.setdefault(predictor, {})
+    deadline = time.monotonic() + seconds
+    found, complete = [], True
+    for clip in clips:
+        if clip not in known and time.monotonic() < deadline:
+            known[clip] = _uncertainty(predictor, store, clip)
+        complete &= clip in known
+        if uncertainty := known.get(clip):
+            found.append(uncertainty)
+    return sorted(found, key=lambda uncertainty: uncertainty.margin), complete
+
+
+def margin(scores: np.ndarray, thresholds: tuple[float, ...] | None) -> float:
+    """How far the scores are from giving another answer."""
+    if thresholds:
+        return float(np.abs(scores - thresholds).min())
+    second, best = np.sort(scores)[-2:]
+    return float(best - second)
+
+
+def _uncertainty(predictor: Predictor, store: Store, clip: Clip) -> Uncertainty | None:
+    try:
+        scores = _scores(predictor, store, clip)
+    except (NotFoundError, VideoError):
+        return None
+    sureness = margin(scores, predictor.card.class_thresholds)
+    return Uncertainty(clip, sureness, predictor.ranked(scores, _GUESSES))
+
+
+def _scores(predictor: Predictor, store: Store, clip: Clip) -> np.ndarray:
+    card = predictor.card
+    # Stored features save decoding, but lack what zero-shot models, which have no teachers, need.
+    if card.preset.teachers:
+        with suppress(NotFoundError):
+            return predictor.stored_outputs(Features(store, card.preset), clip)["scores"]
+    with Catalogue(store).open(clip.video_id) as source:
+        return predictor.video_scores(source, start=clip.start, end=clip.end)

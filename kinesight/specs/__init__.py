@@ -1,0 +1,1 @@
+"""Settings that decide what is extracted from a video, and so the key that it is stored under."""

@@ -1,0 +1,178 @@
+"""Uploaded videos, and the named data sets that their labels form."""
+
+import hashlib
+import re
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Annotated, BinaryIO
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from kinesight.clips import Clip, Example, Split, TaskName
+from kinesight.errors import NotFoundError
+from kinesight.store import Store
+
+DEFAULT_DATASET = "default"
+
+
+def _one_spelling(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _fits_in_a_url(name: str) -> str:
+    if "/" in name or name in (".", "..") or not name.isprintable():
+        raise ValueError("a data set's name must be printable text with no slash")
+    return name
+
+
+Text = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=300),
+    AfterValidator(_one_spelling),
+]
+DatasetName = Annotated[Text, AfterValidator(_fits_in_a_url)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class StoredVideo(BaseModel):
+    id: str
+    name: str
+    bytes: int
+    width: int
+    height: int
+    seconds: float
+    uploaded: datetime
+
+
+class LabelledClip(BaseModel):
+    """A row of a data set."""
+
+    dataset: str
+    video_id: str
+    name: str
+    start: float | None = None
+    end: float | None = None
+    labels: tuple[str, ...] = ()
+    split: Split | None = None
+    group: str | None = None
+
+    @property
+    def clip(self) -> Clip:
+        return Clip(self.video_id, self.start, self.end)
+
+    @property
+    def key(self) -> str:
+        return label_key(self.dataset, self.clip)
+
+
+class DatasetConfig(BaseModel):
+    """What a data set's labels mean, for `train`. A field that is left out keeps its value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    task: TaskName | None = Field(None, description="As labelled if null.")
+    background: Text | None = Field(None, description="The label for nothing happening.")
+
+
+def is_video_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{64}", text) is not None
+
+
+def record_key(video_id: str) -> str:
+    return f"records/{video_id}.json"
+
+
+def label_key(dataset: str, clip: Clip) -> str:
+    end = "end" if clip.end is None else f"{clip.end:.3f}"
+    return f"labels/{_safe_name(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}.json"
+
+
+def _config_key(dataset: str) -> str:
+    return f"datasets/{_safe_name(dataset)}.json"
+
+
+def _safe_name(name: str) -> str:
+    # The digest keeps names apart that a file system would confuse or refuse.
+    digest = hashlib.sha256(_one_spelling(name).encode(errors="replace")).hexdigest()[:12]
+    return f"{re.sub('[^a-z0-9]', '', name.lower())[:20] if name.isascii() else ''}-{digest}"
+
+
+class Catalogue:
+    """A video counts as stored once its record exists, which is written after its bytes."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def add(self, video: StoredVideo, content: BinaryIO) -> None:
+        content.seek(0)
+        self.store.put(f"videos/{video.id}", content, durable=True)
+        self.store.put(record_key(video.id), video.model_dump_json().encode(), durable=True)
+
+    def find(self, video_id: str) -> StoredVideo | None:
+        if is_video_id(video_id):
+            content = self.store.find(record_key(video_id))
+            return StoredVideo.model_validate_json(content) if content else None
+        return None
+
+    def video(self, video_id: str) -> StoredVideo:
+        if video := self.find(video_id):
+            return video
+        raise NotFoundError(f"There is no video {video_id[:64]}.")
+
+    def open(self, video_id: str) -> AbstractContextManager[BinaryIO]:
+        """The video's bytes, as a source for `open_video`, `Pipeline` and `Predictor`."""
+        return self.store.open(f"videos/{video_id}")
+
+    def delete(self, video_id: str) -> None:
+        for key in self._label_keys(video_id):
+            self.store.delete(key)
+        self.delete_all_but_labels(video_id)
+
+    def delete_all_but_labels(self, video_id: str) -> None:
+        """The bytes go last, so that `store prune` finds and finishes a deletion cut short."""
+        self.store.delete(record_key(video_id))
+        for key in self.store.keys(f"jobs/{video_id}"):
+            self.store.delete(f"pending/{video_id}-{key.split('/')[-1].removesuffix('.json')}")
+        self.store.delete_below(f"jobs/{video_id}")
+        self.store.delete_below(f"features/{video_id}")
+        self.store.delete(f"videos/{video_id}")
+
+    def put_labels(self, row: LabelledClip) -> None:
+        self.store.put(row.key, row.model_dump_json().encode(), durable=True)
+
+    def find_labels(self, dataset: str, clip: Clip) -> LabelledClip | None:
+        return self._row(label_key(dataset, clip))
+
+    def clips(self, video_id: str) -> list[LabelledClip]:
+        """A video's rows in all data sets."""
+        return [row for row in map(self._row, self._label_keys(video_id)) if row]
+
+    def examples(self, dataset: str) -> list[Example]:
+        """A data set as the trainer takes it, in an order that does not depend on the uploads'."""
+        with ThreadPoolExecutor(16) as pool:
+            keys = self.store.keys(f"labels/{_safe_name(dataset)}")
+            rows = [row for row in pool.map(self._row, keys) if row]
+        if not rows:
+            raise NotFoundError(f"The store {self.store.url} has no data set named {dataset!r}.")
+        rows.sort(key=lambda row: (row.name, row.video_id, row.start or 0))
+        return [Example(row.clip, row.name, row.labels, row.split, row.group) for row in rows]
+
+    def config(self, dataset: str) -> DatasetConfig:
+        content = self.store.find(_config_key(dataset))
+        return DatasetConfig.model_validate_json(content or b"{}")
+
+    def change_config(self, dataset: str, changes: DatasetConfig) -> DatasetConfig:
+        config = self.config(dataset).model_copy(update=changes.model_dump(exclude_unset=True))
+        content = config.model_dump_json().encode()
+        self.store.put(_config_key(dataset), content, durable=True)
+        return config
+
+    def _label_keys(self, video_id: str) -> list[str]:
+        datasets = self.store.children("labels")
+        return [key for prefix in datasets for key in self.store.keys(f"{prefix}/{video_id}")]
+
+    def _row(self, key: str) -> LabelledClip | None:
+        content = self.store.find(key)
+        return LabelledClip.model_validate_json(content) if content else None

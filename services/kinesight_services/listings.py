@@ -1,0 +1,230 @@
+"""A SQLite copy of the store's records, behind the paged lists. Delete it, and it is rebuilt."""
+
+import hashlib
+import json
+import logging
+import sqlite3
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from kinesight.errors import NotFoundError, UnavailableError, UsageError
+from kinesight.jobs.records import Job, Status, overall
+from kinesight.storage.catalogue import LabelledClip, StoredVideo
+from kinesight.store import Store
+from kinesight_services.schemas import Dataset, ListedVideo, Page
+
+log = logging.getLogger("kinesight.index")
+
+# A clip is listed under each of its facets, so that any filtered page is one range of an index.
+_ALL, _UNLABELLED, _LABEL = "all", "unlabelled", "label:"
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS objects (key PRIMARY KEY, tag) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS videos (id PRIMARY KEY, position, status, body);
+CREATE INDEX IF NOT EXISTS videos_in_order ON videos (position);
+CREATE INDEX IF NOT EXISTS videos_by_status ON videos (status, position);
+CREATE TABLE IF NOT EXISTS jobs (video_id, key, status, PRIMARY KEY (video_id, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS clips (key, dataset, facet, position, body, PRIMARY KEY (key, facet));
+CREATE INDEX IF NOT EXISTS clips_in_order ON clips (dataset, facet, position);
+CREATE TABLE IF NOT EXISTS counts (dataset, facet, clips, PRIMARY KEY (dataset, facet));
+CREATE TRIGGER IF NOT EXISTS counted AFTER INSERT ON clips BEGIN
+    INSERT INTO counts VALUES (new.dataset, new.facet, 1)
+    ON CONFLICT DO UPDATE SET clips = clips + 1;
+END;
+CREATE TRIGGER IF NOT EXISTS discounted AFTER DELETE ON clips BEGIN
+    UPDATE counts SET clips = clips - 1 WHERE dataset = old.dataset AND facet = old.facet;
+    DELETE FROM counts WHERE dataset = old.dataset AND facet = old.facet AND clips = 0;
+END;
+CREATE TEMP TABLE listed (key PRIMARY KEY, tag) WITHOUT ROWID;
+"""
+_DIFFERENCES = """
+SELECT key FROM listed LEFT JOIN objects USING (key) WHERE objects.tag IS NOT listed.tag
+UNION ALL SELECT key FROM objects WHERE key NOT IN (SELECT key FROM listed)
+"""
+_BATCH = 1000
+
+
+class Listings:
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self.complete = threading.Event()
+        name = hashlib.sha256(f"{store.folder or store.url}{_SCHEMA}".encode()).hexdigest()[:16]
+        self._path = folder / f"{name}.sqlite"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._connect()
+            except sqlite3.DatabaseError:
+                self._start_afresh()
+        except (OSError, sqlite3.Error) as error:
+            raise UsageError(f"The index cannot be kept in {folder}: {error}.") from None
+
+    def refresh(self, keys: Iterable[str]) -> None:
+        """Reads these keys again. A failure only delays the lists until the next `reconcile`."""
+        try:
+            self._apply([self._read(key) for key in keys])
+        except UnavailableError as error:
+            log.warning("The lists lag behind the store: %s", error)
+
+    def reconcile(self) -> None:
+        """Catches up with whatever other processes have written or deleted."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM listed")
+        for prefix in ("records", "jobs", "labels"):
+            entries = self._store.entries(prefix)
+            while batch := [(entry.key, entry.tag) for entry in islice(entries, _BATCH)]:
+                with self._transaction() as database:
+                    database.executemany("INSERT OR REPLACE INTO listed VALUES (?, ?)", batch)
+        with self._transaction() as database:
+            changed = [key for (key,) in database.execute(_DIFFERENCES)]
+        with ThreadPoolExecutor(16) as pool:
+            # Threads hide a network's delay, and only slow a folder down.
+            each = map if self._store.folder else pool.map
+            for first in range(0, len(changed), _BATCH):
+                self._apply(list(each(self._read, changed[first : first + _BATCH])))
+        self.complete.set()
+
+    def videos(
+        self, *, status: Status | None, running: Collection[str], cursor: str | None, limit: int
+    ) -> Page[ListedVideo]:
+        """Newest first. `running` names the videos that a worker holds just now."""
+        held = "id IN (SELECT value FROM json_each(:running))"
+        condition = {
+            None: "true",
+            "running": f"+status = 'queued' AND {held}",
+            "queued": f"status = 'queued' AND NOT {held}",
+        }.get(status, "status = :status")
+        rows = self._query(
+            f"SELECT position, body, iif(status = 'queued' AND {held}, 'running', status) "
+            f"FROM videos WHERE {condition} AND position < :cursor "
+            "ORDER BY position DESC LIMIT :limit + 1",
+            status=status,
+            running=json.dumps(list(running)),
+            cursor=cursor or "g",
+            limit=limit,
+        )
+        items = [ListedVideo(**json.loads(body), status=now) for _, body, now in rows[:limit]]
+        return Page(items=items, next=_next_cursor(rows, limit))
+
+    def datasets(self, *, cursor: str | None, limit: int) -> Page[Dataset]:
+        rows = self._query(
+            "SELECT hex(dataset), dataset, json_group_object(facet, clips) FROM counts "
+            "WHERE hex(dataset) > :cursor GROUP BY dataset ORDER BY dataset LIMIT :limit + 1",
+            cursor=cursor or "",
+            limit=limit,
+        )
+        items = [_dataset(name, json.loads(counts)) for _, name, counts in rows[:limit]]
+        return Page(items=items, next=_next_cursor(rows, limit))
+
+    def clips(
+        self, dataset: str, *, label: str | None, unlabelled: bool, cursor: str | None, limit: int
+    ) -> Page[LabelledClip]:
+        """A data set's rows, by name."""
+        if not self._query("SELECT 1 FROM counts WHERE dataset = :name LIMIT 1", name=dataset):
+            raise NotFoundError(f"There is no data set named {dataset!r}.")
+        rows = self._query(
+            "SELECT position, body FROM clips WHERE dataset = :dataset AND facet = :facet "
+            "AND position > :cursor ORDER BY position LIMIT :limit + 1",
+            dataset=dataset,
+            facet=_UNLABELLED if unlabelled else _LABEL + label if label else _ALL,
+            cursor=cursor or "",
+            limit=limit,
+        )
+        items = [LabelledClip.model_validate_json(body) for _, body in rows[:limit]]
+        return Page(items=items, next=_next_cursor(rows, limit))
+
+    def _read(self, key: str) -> tuple[str, bytes | None, str | None]:
+        try:
+            return key, *self._store.get_tagged(key)
+        except NotFoundError:
+            return key, None, None
+
+    def _apply(self, objects: list[tuple[str, bytes | None, str | None]]) -> None:
+        writers = {"records": _put_video, "jobs": _put_job, "labels": _put_clip}
+        with self._transaction() as database:
+            for key, content, tag in objects:
+                database.execute("DELETE FROM objects WHERE key = ?", (key,))
+                if tag:
+                    database.execute("INSERT INTO objects VALUES (?, ?)", (key, tag))
+                try:
+                    writers[key.partition("/")[0]](database, key, content)
+                except (ValidationError, IndexError):
+                    log.warning("%s is damaged, and is left out of the lists.", key)
+
+    def _query(self, statement: str, **values: object) -> list[tuple]:
+        if not self.complete.wait(10):
+            raise UnavailableError("The lists are still being built from the store.")
+        with self._transaction() as database:
+            return database.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                with self._database:
+                    yield self._database
+            except sqlite3.DatabaseError as error:
+                if not isinstance(error, sqlite3.OperationalError):
+                    self._start_afresh()
+                raise UnavailableError(f"The index {self._path} failed: {error}.") from error
+
+    def _connect(self) -> None:
+        self._database = sqlite3.connect(self._path, check_same_thread=False, timeout=30)
+        self._database.executescript(_SCHEMA)
+
+    def _start_afresh(self) -> None:
+        self.complete.clear()
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        self._connect()
+
+
+def _put_video(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
+    database.execute("DELETE FROM videos WHERE id = ?", (Path(key).stem,))
+    if content:
+        video = StoredVideo.model_validate_json(content)
+        position = f"{round(video.uploaded.timestamp() * 1e6):016x}{video.id[:16]}"
+        row = (video.id, position, _status(database, video.id), content)
+        database.execute("INSERT OR REPLACE INTO videos VALUES (?, ?, ?, ?)", row)
+
+
+def _put_job(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
+    video_id = Path(key).parent.name
+    database.execute("DELETE FROM jobs WHERE video_id = ? AND key = ?", (video_id, key))
+    if content and (job := Job.model_validate_json(content)).kind == "extraction":
+        database.execute("INSERT INTO jobs VALUES (?, ?, ?)", (video_id, key, job.status))
+    status = _status(database, video_id)
+    database.execute("UPDATE videos SET status = ? WHERE id = ?", (status, video_id))
+
+
+def _put_clip(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
+    database.execute("DELETE FROM clips WHERE key = ?", (key,))
+    if content:
+        clip = LabelledClip.model_validate_json(content)
+        order = f"{clip.name} {clip.video_id[:16]} {clip.start or 0:012.3f} {clip.end}"
+        facets = {_ALL, *([_LABEL + label for label in clip.labels] or [_UNLABELLED])}
+        rows = [(key, clip.dataset, facet, order.encode().hex(), content) for facet in facets]
+        database.executemany("INSERT INTO clips VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _status(database: sqlite3.Connection, video_id: str) -> Status:
+    rows = database.execute("SELECT DISTINCT status FROM jobs WHERE video_id = ?", (video_id,))
+    return overall(status for (status,) in rows)
+
+
+def _dataset(name: str, counts: dict[str, int]) -> Dataset:
+    labels = {key.removeprefix(_LABEL): n for key, n in counts.items() if key.startswith(_LABEL)}
+    unlabelled = counts.get(_UNLABELLED, 0)
+    return Dataset(name=name, clips=counts[_ALL], unlabelled=unlabelled, labels=labels)
+
+
+def _next_cursor(rows: list[tuple], limit: int) -> str | None:
+    return rows[limit - 1][0] if len(rows) > limit else None

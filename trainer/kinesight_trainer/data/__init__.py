@@ -1,0 +1,1 @@
+"""Reads stored features into the arrays that a model is fitted to."""

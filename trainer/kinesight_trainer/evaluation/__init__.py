@@ -1,0 +1,1 @@
+"""Scores of test clips, and the metrics that follow from them."""

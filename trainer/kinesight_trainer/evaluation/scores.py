@@ -1,0 +1,67 @@
+"""Scores of clips, from an exported model and the store, and the figures that they give."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinesight.clips import Example
+from kinesight.features import Features
+from kinesight.inference.predictor import Predictor
+from kinesight_trainer.data.batches import for_each
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import Figures, figures, headline
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Clips, and each model's probabilities (clips, classes) for them by the model's name."""
+
+    examples: list[Example]
+    scores: dict[str, np.ndarray]
+
+    def rows(self, rows: list[int]) -> "Scored":
+        scores = {name: each[rows] for name, each in self.scores.items()}
+        return Scored([self.examples[row] for row in rows], scores)
+
+    def figures(
+        self, task: Task, thresholds: Mapping[str, Sequence[float] | None]
+    ) -> dict[str, Figures] | None:
+        """By model, or None if there are no clips."""
+        if not self.examples:
+            return None
+        truth = task.truth(self.examples)
+        by_model = {}
+        for name, scores in self.scores.items():
+            least = thresholds.get(name)
+            by_model[name] = figures(task, scores, truth, np.array(least) if least else None)
+            by_model[name] |= self._whole_videos(task, scores, truth)
+        return by_model
+
+    def _whole_videos(self, task: Task, scores: np.ndarray, truth: np.ndarray) -> Figures:
+        """Charades' figure, where videos have several clips: each class takes its best clip."""
+        rows_of = defaultdict(list)
+        for row, example in enumerate(self.examples):
+            rows_of[example.clip.video_id].append(row)
+        if task.name != "multi" or len(rows_of) == len(truth):
+            return {}
+        pooled = (np.array([a[rows].max(0) for rows in rows_of.values()]) for a in (scores, truth))
+        return {"video_mean_average_precision": headline(task, *pooled)}
+
+
+def stored_scores(
+    predictor: Predictor,
+    features: Features,
+    examples: Sequence[Example],
+    *,
+    exact: bool,
+    threads: int,
+) -> np.ndarray:
+    """(clips, classes), through the same graphs that `predict` runs."""
+    outputs = for_each(
+        lambda clip: predictor.stored_outputs(features, clip, exact=exact),
+        [example.clip for example in examples],
+        threads,
+    )
+    return np.array([each["scores"] for each in outputs])

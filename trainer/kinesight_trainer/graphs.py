@@ -1,0 +1,39 @@
+"""Writes the trained pathway and heads as ONNX graphs."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kinesight.arrays import Arrays
+from kinesight.sampling.flow import GRID_WH
+from kinesight_trainer.pathway.model import MotionPathway
+from kinesight_worker.networks.blueprint import Blueprint
+from kinesight_worker.networks.onnx_export import export_onnx
+
+
+def export_pathway(pathway: MotionPathway, path: Path) -> None:
+    steps = np.zeros((2, 8, GRID_WH[1], GRID_WH[0], 3), np.float16)
+    outputs, free_axes = ("motion", "mirrored_motion"), {"steps": {0: "runs", 1: "length"}}
+    export_onnx(
+        Blueprint(pathway, {"steps": steps}, outputs, free_axes, int8=False, batched=False), path
+    )
+
+
+def export_head(head: nn.Module, inputs: Arrays, path: Path) -> None:
+    """`head` maps named inputs to named outputs. The graph takes one clip at a time."""
+    # Sorted, as the store gives arrays in any order and the file's bytes decide the version.
+    examples = {name: array[:1].astype(np.float32) for name, array in sorted(inputs.items())}
+    outputs = tuple(head({name: torch.tensor(array) for name, array in examples.items()}))
+    module = _ByPosition(head, list(examples))
+    export_onnx(Blueprint(module, examples, outputs, int8=False, batched=False), path)
+
+
+class _ByPosition(nn.Module):
+    def __init__(self, head: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.head, self.names = head, names
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.head(dict(zip(self.names, inputs, strict=True))).values())

@@ -1,0 +1,1 @@
+"""The motion pathway, which hallucinates dense trajectories from coarse optical flow."""

@@ -1,0 +1,160 @@
+"""Trains the motion pathway on what the trajectory teacher saw at each place and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from kinesight.arrays import Arrays
+from kinesight.clips import Clip
+from kinesight.descriptors import project
+from kinesight.features import Features
+from kinesight.specs.teachers import Trajectories
+from kinesight_trainer.data.codebooks import fit_mixture, fit_projection, sample_trajectories
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.pathway import model as pathway
+
+_MOST_CLIPS = 1200
+_MOST_SLICES_PER_CLIP = 12
+_BATCH_SLICES = 8
+_EPOCHS = 3
+_FEWEST_UPDATES, _MOST_UPDATES = 200, 1200
+# Labels are one fact a clip, which is soon learned by heart.
+_LABEL_LOSS_WEIGHT = 0.02
+_CODEBOOK_ROWS = 30_000
+_CURVE_POINTS = 20
+_CELL_COUNT = pathway.CELLS_WH[0] * pathway.CELLS_WH[1]
+
+
+@dataclass(frozen=True)
+class _TrainingSlices:
+    """One row for each slice of motion."""
+
+    slices: Tensor
+    codes: Tensor  # (slices, cells, code): the mean descriptor of the trajectories in each cell
+    counts: Tensor  # (slices, cells): how many of the stored trajectories that is
+    presence: Tensor  # (slices, cells): from 0 for none to 1 for many
+    truth: Tensor  # (slices, classes), empty for an unlabelled clip
+
+
+def fit_pathway(
+    features: Features,
+    clips: Sequence[Clip],
+    truth: np.ndarray,
+    task: Task,
+    alpha: float,
+    seed: int,
+) -> tuple[pathway.MotionPathway, dict[str, list[float]]]:
+    """The pathway and its learning curves. `alpha` weighs the teacher against the labels."""
+    random = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    chosen = random.permutation(len(clips))[:_MOST_CLIPS]
+    teachers = [spec for spec in features.preset.teachers if isinstance(spec, Trajectories)]
+    teacher = teachers[0] if teachers and alpha else None
+    # Steps this small gain little from threads, and on a busy machine lose a great deal.
+    with threadpool_limits(1):
+        examples = _gather(features, [clips[i] for i in chosen], truth[chosen], teacher, random)
+        coder, curves = _train(examples, task, alpha if teacher else 0)
+        return pathway.MotionPathway(coder, _fit_codebook(coder, examples.slices, seed)), curves
+
+
+def _gather(
+    features: Features,
+    clips: Sequence[Clip],
+    truth: np.ndarray,
+    teacher: Trajectories | None,
+    random: np.random.Generator,
+) -> _TrainingSlices:
+    if teacher:
+        rows = sample_trajectories(features, clips, teacher, random)
+        projection = fit_projection(rows, pathway.CODE_SIZE)
+        # Half whitening, so that the strongest few directions do not take all the attention.
+        spread = np.sqrt(projection["variances"] + 1e-12)
+        axes = projection["components"] / np.sqrt(spread * spread.mean())[:, None]
+    parts = []
+    for clip, labels in zip(clips, truth, strict=True):
+        motion = features.motion(clip)
+        slices = pathway.slices(
+            pathway.histograms(torch.tensor(motion["steps"])), len(motion["steps"])
+        )
+        kept = random.permutation(len(slices))[:_MOST_SLICES_PER_CLIP]
+        half = pathway.SLICE_STEPS // 2
+        middles = motion["ticks"][:, half : 1 - half : 2].ravel()[kept]
+        targets = [np.zeros((len(kept), 0))] * 3
+        if teacher:
+            seen = features.observations(clip, teacher)
+            targets = _by_cell(seen, project(seen["descriptor"], projection["mean"], axes), middles)
+        columns = (slices[kept].numpy(), *targets, np.tile(labels, (len(kept), 1)))
+        parts.append([torch.tensor(column).half() for column in columns])
+    return _TrainingSlices(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _by_cell(seen: Arrays, codes: np.ndarray, middle_ticks: np.ndarray) -> list[np.ndarray]:
+    """The `codes`, `counts` and `presence` of slices, from the trajectories at about their time."""
+    size = np.array(pathway.CELLS_WH)
+    column, row = np.clip(seen["path"].mean(axis=1) * size, 0, size - 1).astype(int).T
+    track_middles = seen["tick"] - Trajectories.history / 2
+    slice_of, track = np.nonzero(np.abs(track_middles - middle_ticks[:, None]) <= 1.5)
+    places = torch.tensor(slice_of * _CELL_COUNT + (row * size[0] + column)[track])
+    addends = np.column_stack([codes, np.ones(len(codes)), seen["weight"]])[track]
+    sums = np.zeros((len(middle_ticks), _CELL_COUNT, addends.shape[1]))
+    torch.from_numpy(sums).flatten(0, 1).index_add_(0, places, torch.tensor(addends))
+    counts, crowd = sums[..., -2], sums[..., -1]
+    return [sums[..., :-2] / np.maximum(counts, 1)[..., None], counts, 1 - np.exp(-crowd / 4)]
+
+
+def _train(
+    examples: _TrainingSlices, task: Task, alpha: float
+) -> tuple[pathway.LocalCoder, dict[str, list[float]]]:
+    coder = pathway.LocalCoder()
+    classifier = torch.nn.Linear(2 * pathway.CODE_SIZE, len(task.classes))
+    count = len(examples.slices)
+    updates = int(np.clip(_EPOCHS * count // _BATCH_SLICES, _FEWEST_UPDATES, _MOST_UPDATES))
+    updates -= updates % _CURVE_POINTS
+    optimiser = torch.optim.AdamW([*coder.parameters(), *classifier.parameters()], fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, updates, pct_start=0.1)
+    history: dict[str, list[float]] = {}
+    for batch in torch.randint(count, (updates, _BATCH_SLICES)):
+        slices = examples.slices[batch].float().contiguous(memory_format=torch.channels_last)
+        codes, presence = coder(slices)
+        both_signs = torch.cat([codes, -codes], dim=2).relu()
+        shares = torch.nn.functional.normalize(presence.sigmoid(), p=1)
+        logits = classifier((both_signs * shares[..., None]).sum(dim=1))
+        truth = examples.truth[batch].float()
+        losses = {"labels": (task.losses(logits, truth) * truth.amax(dim=1)).mean()}
+        loss = _LABEL_LOSS_WEIGHT * losses["labels"]
+        if alpha:
+            trust = examples.counts[batch].float().clamp(max=3)
+            errors = (codes - examples.codes[batch]).square().mean(dim=2)
+            losses["descriptors"] = (errors * trust).sum() / trust.sum().clamp(min=1)
+            losses["places"] = binary_cross_entropy_with_logits(
+                presence, examples.presence[batch].float()
+            )
+            loss = loss + alpha * (losses["descriptors"] + losses["places"])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+        for name, value in losses.items():
+            history.setdefault(name, []).append(value.item())
+    curves = {
+        name: np.reshape(values, (_CURVE_POINTS, -1)).mean(axis=1).tolist()
+        for name, values in history.items()
+    }
+    return coder.eval().requires_grad_(False), curves
+
+
+def _fit_codebook(coder: pathway.LocalCoder, slices: Tensor, seed: int) -> Arrays:
+    chosen = slices[torch.randperm(len(slices))[:2000]]
+    outputs = [coder(batch.float()) for batch in chosen.split(64)]
+    codes, presence = (torch.cat(part).flatten(0, 1) for part in zip(*outputs, strict=True))
+    drawn = torch.multinomial(presence.sigmoid() + 1e-6, min(_CODEBOOK_ROWS, len(codes)), True)
+    rows = codes[drawn].numpy()
+    # The mixture is diagonal, so the codes are turned to their principal axes first.
+    projection = fit_projection(rows, pathway.CODE_SIZE)
+    turned = project(rows, projection["mean"], projection["components"])
+    return projection | fit_mixture(turned, pathway.MIXTURE_SIZE, seed)

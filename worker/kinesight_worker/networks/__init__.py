@@ -1,0 +1,1 @@
+"""Pretrained networks: their checkpoints, their export to ONNX, and running them."""

@@ -1,0 +1,80 @@
+"""Trains once for each fold or official split, and averages the figures."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinesight.datasets.labels import write_labels
+from kinesight.errors import UsageError
+from kinesight.features import Features
+from kinesight.inference.model_card import CARD_FILE
+from kinesight.settings import Settings
+from kinesight.storage.files import replacing
+from kinesight.store import Store
+from kinesight_cli.output import note
+from kinesight_trainer.data.batches import cross_validation
+from kinesight_trainer.recipe import Recipe
+from kinesight_workflows.dataset import Dataset, extracted, grouped
+from kinesight_workflows.train import prepared, train_model
+
+SUMMARY_FILE = "summary.json"
+CLIPS_FILE = "clips.csv"
+
+
+def fold_datasets(
+    dataset: Dataset, count: int, recipe: Recipe, settings: Settings
+) -> Iterator[tuple[str, Dataset]]:
+    """Every group is tested once. Any split that the labels give is set aside."""
+    prepared(dataset, recipe, settings)
+    features = Features(Store(settings.store_url), recipe.preset)
+    # Clips that are marked test would get no group, and their scenes would then cross the folds.
+    dataset = replace(dataset, examples=[replace(e, split=None) for e in dataset.examples])
+    dataset = grouped(extracted(dataset, features, settings), features)
+    for number, held in enumerate(cross_validation(dataset.examples, count, recipe.seed), 1):
+        examples = [
+            replace(example, split="test" if is_held else "train")
+            for example, is_held in zip(dataset.examples, held, strict=True)
+        ]
+        yield f"fold-{number}", replace(dataset, examples=examples)
+
+
+def train_each(
+    datasets: Iterable[tuple[str, Dataset]], recipe: Recipe, out: Path, settings: Settings
+) -> dict[str, Any]:
+    """Writes an ordinary model folder for each, and the summary that it returns."""
+    if (out / SUMMARY_FILE).exists() and not any(out.glob(f"*/{CARD_FILE}")):
+        raise UsageError(f"{out / SUMMARY_FILE} is not Kinesight's: choose another --out.")
+    runs, left_out = {}, 0
+    for name, dataset in datasets:
+        note(f"Training {name}")
+        outcome, lost = train_model(dataset, recipe, out / name, settings, publishes=False)
+        if dataset.paths:
+            rows = [(dataset.paths[example.clip], example) for example in dataset.examples]
+            write_labels(out / name / CLIPS_FILE, rows)
+        runs[name], left_out = outcome.metrics["test"], max(left_out, lost)
+    summary = {
+        "test": _over_runs(runs, np.mean),
+        "standard_deviation": _over_runs(runs, lambda values: np.std(values, ddof=1)),
+        "runs": runs,
+        "left_out": left_out,
+    }
+    with replacing(out / SUMMARY_FILE) as file:
+        file.write(json.dumps(summary, indent=2).encode())
+    return summary
+
+
+def _over_runs(runs: dict[str, Any], statistic: Any) -> dict[str, dict[str, float]]:
+    """Of each model's figures that are one fraction in every run."""
+    return {
+        model: {
+            key: float(statistic(values))
+            for key in figures
+            for values in [[run[model].get(key) for run in runs.values()]]
+            if all(isinstance(value, float) for value in values)
+        }
+        for model, figures in next(iter(runs.values())).items()
+    }

@@ -1,0 +1,1 @@
+"""The two ways of running work: in local processes, and on Celery workers."""
