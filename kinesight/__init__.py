@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "KinesightError", "Predictor"]
 
-_HOMES = {"Client": "client", "KinesightError": "errors", "Predictor": "predictor"}
+_HOMES = {"Client": "client", "KinesightError": "errors", "Predictor": "inference.predictor"}
 
 
 def __getattr__(name: str) -> Any:
