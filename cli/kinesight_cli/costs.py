@@ -101,7 +101,7 @@ def _probe_seconds(
 
     def encode() -> None:
         with open_video(source, settings=settings) as video:
-            backbone(pixels=ClipSampler(ticks, preset.backbone).read(video).pixels()[None])
+            backbone(pixels=ClipSampler(ticks, preset).read(video).pixels()[None])
 
     return _warm(encode)
 

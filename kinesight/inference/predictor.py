@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import safetensors.numpy
@@ -20,7 +20,6 @@ from kinesight.video import Source, open_video
 
 if TYPE_CHECKING:
     from kinesight.features import Features
-    from kinesight.sampling.fused import FusedSampler
 
 
 @dataclass(frozen=True)
@@ -108,11 +107,7 @@ class Predictor:
         return self.ranked(scores, top, exact=True)
 
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
-        if self._fused:
-            from kinesight.sampling.fused import FusedSampler
-
-            return FusedSampler(ticks, self.card.preset, views)
-        return ClipSampler(ticks, self.card.preset.backbone, views)
+        return ClipSampler(ticks, self.card.preset, views)
 
     def scores(self, sampler: ClipSampler) -> np.ndarray:
         """A probability for each of `card.classes`, from a sampler that has all its frames."""
@@ -162,7 +157,7 @@ class Predictor:
         if self._motion:
             inputs |= self._motion(steps=sampler.motion()["steps"])
         for name, spec in self.card.preset.fused_inputs.items():
-            pixels = cast("FusedSampler", sampler).fused_pixels(spec)
+            pixels = sampler.pixels(spec)
             inputs[name] = self._fused[name](pixels=pixels[None])["frames"]
         return self._head(**inputs, **self._constants)["scores"][0]
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight.clips import ticks_between
-from kinesight.sampling.clip_sampler import ClipSampler
-from kinesight.specs.backbones import XCLIP
+from kinesight.presets import Preset
+from kinesight.sampling.clip_sampler import ClipSampler, Views
+from kinesight.specs.backbones import RESNET18, FusedBackbone
 from kinesight.video import open_video
 
 WIDTH, HEIGHT, SIDE = 384, 216, 48
@@ -34,13 +35,13 @@ def sampled(path, *, rate=30, left=20, speed=60, pan=0):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(shown, "rgb24")))
         container.mux(stream.encode())
     with open_video(path) as video:
-        return ClipSampler(ticks_between(None, None, video.seconds), XCLIP).read(video)
+        return ClipSampler(ticks_between(None, None, video.seconds), Preset()).read(video)
 
 
 @given(st.integers(0, 10**6), st.integers(2, 10**6))
 def test_any_clip_is_sampled_inside_itself_and_boundedly(first, length):
     clip = range(first, first + length)
-    ticks = ClipSampler(clip, XCLIP).ticks
+    ticks = ClipSampler(clip, Preset()).ticks
     assert 2 <= len(ticks) <= 60
     assert all(tick in clip for tick in ticks)
     assert ticks[0] - first <= length / 10
@@ -61,3 +62,17 @@ def test_a_figure_that_a_centre_crop_would_miss_is_in_every_picture(tmp_path):
     unzoomed = (SIDE / HEIGHT) ** 2
     np.testing.assert_allclose(red_share[1::2], unzoomed, rtol=0.15)
     assert (red_share[::2] > 1.5 * unzoomed).all()
+
+
+def test_shared_views_show_each_backbone_what_it_was_trained_on(tmp_path):
+    sampled(tmp_path / "clip.mp4")
+    small = RESNET18.model_copy(update={"size_wh": (64, 64)})
+    fused = FusedBackbone(**RESNET18.model_dump())
+    preset, ticks = Preset(backbone=small, fused=(fused,)), range(30)
+    views = Views(preset)
+    with open_video(tmp_path / "clip.mp4") as video:
+        for tick, frame in zip(ticks, video.at_ticks(ticks), strict=True):
+            views.add(tick, frame)
+        for spec in (small, fused):
+            alone = ClipSampler(ticks, Preset(backbone=spec)).read(video).pixels()
+            np.testing.assert_array_equal(ClipSampler(ticks, preset, views).pixels(spec), alone)

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 from kinesight.errors import DataError, UsageError
 from kinesight.presets import Preset
+from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.sampling.feature_files import check_files, read_features
-from kinesight.sampling.fused import FusedSampler
 from kinesight.settings import Settings
 from kinesight.specs.backbones import (
     RESNET18,
@@ -98,7 +98,7 @@ def test_a_person_crop_follows_the_walker_and_keeps_an_empty_scene_whole(data):
 def test_a_network_on_flow_is_shown_which_way_the_walker_goes(data):
     spec = FusedBackbone(**RESNET18.model_dump(), input="flow")
     with open_video(data / "weizmann" / "walk" / "daria_walk.avi") as video:
-        pixels = FusedSampler(range(45), Preset(fused=(spec,))).read(video).fused_pixels(spec)
+        pixels = ClipSampler(range(45), Preset(fused=(spec,))).read(video).pixels(spec)
     assert pixels.shape == (3, 160, 160, 3)
     # She walks to the left, which takes red below its middle.
     assert np.median(pixels[..., 0]) == pytest.approx(128, abs=2)

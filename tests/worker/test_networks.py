@@ -9,6 +9,7 @@ import torch
 from kinesight.clips import ticks_between
 from kinesight.descriptors.blocks import normalised
 from kinesight.errors import FormatError
+from kinesight.presets import Preset
 from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
 from kinesight.specs.backbones import RESNET18, XCLIP
@@ -51,7 +52,9 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
     backbones = [Backbone(XCLIP, ON_CPU), Backbone(XCLIP, Settings(device="auto"))]
     for path in sorted(data.glob("hmdb10/*/*.mp4"))[::400]:
         with open_video(path) as video:
-            pixels = ClipSampler(ticks_between(0, None, video.seconds), XCLIP).read(video).pixels()
+            pixels = (
+                ClipSampler(ticks_between(0, None, video.seconds), Preset()).read(video).pixels()
+            )
         scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         pooled = stock.vision_model(torch.tensor(scaled).float().permute(0, 3, 1, 2)).pooler_output
         expected = stock.visual_projection(pooled).numpy()

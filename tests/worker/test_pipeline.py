@@ -125,7 +125,7 @@ def test_only_what_is_missing_is_computed(long_video, tmp_path):
 
 def test_the_backbone_is_shown_what_a_prediction_would_be(long_video, tmp_path):
     features, clip = extracted(long_video, tmp_path, (12.3, 14))
-    sampler = ClipSampler(features.ticks(clip), PRESET.backbone)
+    sampler = ClipSampler(features.ticks(clip), PRESET)
     with open_video(long_video) as video:
         for tick, frame in zip(sampler.ticks, video.at_ticks(sampler.ticks), strict=True):
             sampler.add(tick, frame)

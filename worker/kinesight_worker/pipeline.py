@@ -13,8 +13,8 @@ from kinesight.clips import Clip
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
 from kinesight.sampling.chunks import working_size
+from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.sampling.feature_files import read_features
-from kinesight.sampling.fused import FusedSampler
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
 from kinesight.specs.base import Spec
@@ -106,8 +106,7 @@ class _Extraction:
             for ticks, run in _runs(this_pass):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
-            sampler = self._sampler(ticks)
-            sampler.read(self._video)
+            sampler = ClipSampler(ticks, self._preset).read(self._video)
             self._save_clip(ticks, sampler)
             yield
 
@@ -120,10 +119,11 @@ class _Extraction:
             if clip.stop <= ticks.stop:
                 clips_from[clip.start].append(clip)
         watches: dict[TeacherChunk, Watch] = {}
-        samplers: dict[range, FusedSampler] = {}
+        samplers: dict[range, ClipSampler] = {}
         for step in time_steps(self._video, ticks):
             watches |= {item: self._watch(*item) for item in pending_from.pop(step.tick, ())}
-            samplers |= {clip: self._sampler(clip) for clip in clips_from.pop(step.tick, ())}
+            for clip in clips_from.pop(step.tick, ()):
+                samplers[clip] = ClipSampler(clip, self._preset)
             for watch in watches.values():
                 watch.add(step)
             for clip, sampler in list(samplers.items()):
@@ -149,20 +149,17 @@ class _Extraction:
         clips = {ticks for spec, ticks in self.missing if not isinstance(spec, TeacherSpec)}
         return sorted(clips, key=lambda ticks: (ticks.start, ticks.stop))
 
-    def _sampler(self, ticks: range) -> FusedSampler:
-        return FusedSampler(ticks, self._preset)
-
-    def _save_clip(self, ticks: range, sampler: FusedSampler) -> None:
+    def _save_clip(self, ticks: range, sampler: ClipSampler) -> None:
         if (self._preset.backbone, ticks) in self.missing:
             self._save(self._preset.backbone, ticks, self._encoding(ticks, sampler))
         for spec in self._preset.fused:
             if (spec, ticks) in self.missing:
-                encoding = self._pipeline.network(spec).encode(sampler.fused_pixels(spec))
+                encoding = self._pipeline.network(spec).encode(sampler.pixels(spec))
                 self._save(spec, ticks, {"frames": encoding["frames"]})
         if (self._preset.motion, ticks) in self.missing:
             self._save(self._preset.motion, ticks, sampler.motion())
 
-    def _encoding(self, ticks: range, sampler: FusedSampler) -> Arrays:
+    def _encoding(self, ticks: range, sampler: ClipSampler) -> Arrays:
         if isinstance(self._preset.backbone, FeatureFiles):
             return read_features(self._preset.backbone, self._source, ticks, self._video.seconds)
         encoding = self._pipeline.backbone.encode(sampler.pixels())

@@ -106,7 +106,7 @@ def _describe(
         with suppress(NotFoundError):
             return clip, stored_vector(features, clip, aspect)
         ticks = ticks_between(start, end, video.seconds)
-        sampler = ClipSampler(ticks, preset.backbone).read(video)
+        sampler = ClipSampler(ticks, preset).read(video)
     if aspect == "motion":
         return clip, motion_vector(sampler.motion()["steps"])
     require_extras("worker")

@@ -5,7 +5,7 @@ import numpy as np
 
 from kinesight.arrays import Arrays
 from kinesight.sampling.chunks import sampled_ticks
-from kinesight.sampling.fused import flow_picture
+from kinesight.sampling.flow_pictures import flow_picture
 from kinesight.settings import Settings
 from kinesight.specs.teachers import FlowFeatures
 from kinesight_worker.networks.network import Network
