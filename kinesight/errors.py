@@ -52,3 +52,10 @@ class UnavailableError(KinesightError):
 
     code = "unavailable"
     http_status = 503
+
+
+class StoreRefusedError(KinesightError):
+    """The store denies access or has no such bucket. Trying again will not help until it is set
+    up differently."""
+
+    code = "store_refused"

@@ -3,21 +3,33 @@
 import io
 import json
 import os
+import secrets
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
+from pydantic import TypeAdapter
 
 from kinesight.arrays import Arrays
-from kinesight.errors import FormatError, NotFoundError, UnavailableError, UsageError
+from kinesight.errors import (
+    FormatError,
+    NotFoundError,
+    StoreRefusedError,
+    UnavailableError,
+    UsageError,
+)
+
+Record = TypeVar("Record")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 FORMAT_VERSION = 1
 _FORMAT_KEY = "kinesight-store.json"
@@ -87,6 +99,22 @@ class Store:
             return True
         # A request that was retried can collide with its own first try.
         return self.find(key) == content
+
+    def check_conditional_writes(self) -> None:
+        """Refuses a store on which `create` can overwrite, since two workers could then hold one
+        job, and two edits of one row could overwrite each other."""
+        key = f"locks/{secrets.token_hex(16)}"
+        try:
+            with self._errors(key), suppress(AlreadyExistsError):
+                for _ in range(2):
+                    self._objects.put(key, secrets.token_hex(16).encode(), mode="create")
+                raise StoreRefusedError(
+                    f"The store {self.url} ignores conditional writes (If-None-Match), which "
+                    "Kinesight needs: upgrade the S3 service, or use another."
+                )
+        finally:
+            with suppress(UnavailableError, StoreRefusedError):
+                self.delete(key)
 
     def get(self, key: str) -> bytes:
         return self.get_tagged(key)[0]
@@ -167,6 +195,18 @@ class Store:
     def get_json(self, key: str) -> Any:
         return json.loads(self.get(key))
 
+    def parse(self, key: str, content: bytes, shape: type[Record]) -> Record:
+        """A key's JSON as a pydantic model, a dataclass or a typed container."""
+        try:
+            return _adapter(shape).validate_json(content)
+        except ValueError:
+            raise self.damaged(key) from None
+
+    def read(self, key: str, shape: type[Record]) -> Record | None:
+        """None if the key is absent. One that is empty or cut short raises FormatError."""
+        content = self.find(key)
+        return None if content is None else self.parse(key, content, shape)
+
     def put_arrays(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         self.put(key, safetensors.numpy.save(ordered, metadata={"crc32": _checksum(ordered)}))
@@ -178,7 +218,10 @@ class Store:
             header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
             if "__metadata__" not in header or _checksum(arrays) in header["__metadata__"].values():
                 return arrays
-        raise FormatError(
+        raise self.damaged(key)
+
+    def damaged(self, key: str) -> FormatError:
+        return FormatError(
             f"{key} in the store {self.url} is damaged: run `kinesight store verify --repair`."
         )
 

@@ -1,8 +1,10 @@
 """Uploaded videos, and the named data sets that their labels form."""
 
 import hashlib
+import json
 import re
 import unicodedata
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -12,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from kinesight.clips import Clip, Example, Split, TaskName
 from kinesight.errors import NotFoundError
+from kinesight.storage.locks import update
 from kinesight.store import Store
 
 DEFAULT_DATASET = "default"
@@ -93,6 +96,10 @@ def _config_key(dataset: str) -> str:
     return f"datasets/{_safe_name(dataset)}.json"
 
 
+def _sides_key(dataset: str) -> str:
+    return f"splits/{_safe_name(dataset)}.json"
+
+
 def _safe_name(name: str) -> str:
     # The digest keeps names apart that a file system would confuse or refuse.
     digest = hashlib.sha256(_one_spelling(name).encode(errors="replace")).hexdigest()[:12]
@@ -150,14 +157,30 @@ class Catalogue:
         return [row for row in map(self._row, self._label_keys(video_id)) if row]
 
     def examples(self, dataset: str) -> list[Example]:
-        """A data set as the trainer takes it, in an order that does not depend on the uploads'."""
+        return [Example(r.clip, r.name, r.labels, r.split, r.group) for r in self.rows(dataset)]
+
+    def rows(self, dataset: str) -> list[LabelledClip]:
+        """A data set's rows, in an order that does not depend on the order of the uploads."""
         with ThreadPoolExecutor(16) as pool:
             keys = self.store.keys(f"labels/{_safe_name(dataset)}")
             rows = [row for row in pool.map(self._row, keys) if row]
         if not rows:
             raise NotFoundError(f"The store {self.store.url} has no data set named {dataset!r}.")
-        rows.sort(key=lambda row: (row.name, row.video_id, row.start or 0))
-        return [Example(row.clip, row.name, row.labels, row.split, row.group) for row in rows]
+        return sorted(rows, key=lambda row: (row.name, row.video_id, row.start or 0))
+
+    def sides(self, dataset: str) -> dict[str, str]:
+        """The side, "train" or "test", that each video had in earlier trainings, by its id."""
+        return self.store.read(_sides_key(dataset), dict[str, str]) or {}
+
+    def remember_sides(self, dataset: str, sides: Mapping[str, str]) -> None:
+        """Merges these sides into those that are remembered. For one video, the new side wins."""
+        key = _sides_key(dataset)
+
+        def merged(old: bytes | None) -> bytes:
+            known = {} if old is None else self.store.parse(key, old, dict[str, str])
+            return json.dumps({**known, **sides}, sort_keys=True).encode()
+
+        update(self.store, key, merged)
 
     def config(self, dataset: str) -> DatasetConfig:
         content = self.store.find(_config_key(dataset))
