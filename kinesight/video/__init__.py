@@ -2,10 +2,11 @@
 
 from kinesight.video.folders import is_frame_folder
 from kinesight.video.frame import Frame
-from kinesight.video.reader import Source, Video
+from kinesight.video.reader import AtRate, Source, Video
 from kinesight.video.sources import VideoFacts, inspect_video, open_video, video_id
 
 __all__ = [
+    "AtRate",
     "Frame",
     "Source",
     "Video",

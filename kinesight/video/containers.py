@@ -10,9 +10,28 @@ from kinesight.errors import VideoError
 from kinesight.settings import Settings
 from kinesight.video.reader import check_size
 
+JPEG_STREAMS = {"mjpeg", "jpeg_pipe", "mpjpeg"}
+# Frames one after another, with no timestamps.
+BARE_STREAMS = {"h264", "hevc", "vvc", "mpegvideo", "m4v", *JPEG_STREAMS}
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,gif,ogg,mxf,dhav,yuv4mpegpipe,dv,nut,ivf"
 # Playlists and scripts are left out: they can name other files and URLs.
-VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,gif,ogg,mxf,h264,hevc,mpegvideo"
+VIDEO_FORMATS = ",".join([_CONTAINERS, *sorted(BARE_STREAMS)])
 PICTURE_FORMATS = "jpeg_pipe,png_pipe,bmp_pipe,webp_pipe,tiff_pipe,ppm_pipe,pgm_pipe"
+
+NORPIX_SIGNATURE = b"\xed\xfe\0\0"
+_UNREAD_FORMATS = {
+    NORPIX_SIGNATURE: "a Norpix SEQ file with no JPEG frames",
+    b"CI,\0": "a Phantom CINE file",
+    b"LUCAM-RECORDER": "a SER file",
+    b"ufmf": "a UFMF file",
+    b"\xda\xce\xbe\x0a": "a Nikon ND2 file",
+    b"ZISRAWFILE": "a Zeiss CZI file",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"#ROSBAG": "a ROS bag",
+    b"\x89MCAP": "an MCAP file",
+    b".RMF": "a RealMedia file",
+}
 
 # Below this, handing frames between threads costs more than it saves.
 _PIXELS_WORTH_THREADS = 640 * 480
@@ -43,17 +62,24 @@ def open_container(
         raise VideoError(f"{name} is empty.")
     file.seek(0)
     # FFmpeg does not know a transport stream of only a few packets by its content.
-    is_transport_stream = head[::188].startswith(b"GGGG")
+    container = "mpegts" if head[::188].startswith(b"GGGG") else None
+    if head.startswith(NORPIX_SIGNATURE) and b"\xff\xd8\xff" in head:
+        container = "mjpeg"  # FFmpeg steps over the header and the times between the pictures.
     try:
         return av.open(
             _Nameless(file),
             "r",
-            "mpegts" if is_transport_stream else None,
+            container,
             container_options={"format_whitelist": formats, "protocol_whitelist": "none"},
             options={"max_pixels": str(_padded_pixel_limit(settings))},
             metadata_errors="replace",
         )
     except av.FFmpegError as error:
+        for signature, known_as in _UNREAD_FORMATS.items():
+            if head.startswith(signature):
+                raise VideoError(
+                    f"{name} is {known_as}, which cannot be read: export it as MP4 or AVI."
+                ) from error
         kind = "video" if formats == VIDEO_FORMATS else "picture"
         raise VideoError(
             f"{name} is not a {kind} in a known format, or is damaged or cut short."

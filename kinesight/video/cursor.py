@@ -10,12 +10,11 @@ import av
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import LimitError, VideoError
 from kinesight.video.packets import Packets
-from kinesight.video.reader import handover_seconds
+from kinesight.video.reader import MAX_FRAME_RATE, handover_seconds
 
 _NEAR_SECONDS = 0.3  # within this, decoding on beats looking for a keyframe
 _SEEK_SECONDS = 4  # beyond this, seeking beats reading on
 _MAX_WAITING = 600
-_MAX_FRAMES_PER_SECOND = 1000
 _NEIGHBOURS = 8  # how far from its neighbours in time a packet is likely to be stored
 _CAN_SKIP_FRAMES = {"h264", "hevc"}
 
@@ -197,8 +196,8 @@ class Cursor:
                 self._origin = previous
             seconds = self.seconds_of(previous)
             # Otherwise the limit on length would not limit the work.
-            if count > _MAX_FRAMES_PER_SECOND * (seconds + 1):
-                raise LimitError(f"{self._name} has over {_MAX_FRAMES_PER_SECOND} frames a second.")
+            if count > MAX_FRAME_RATE * (seconds + 1):
+                raise LimitError(f"{self._name} has over {MAX_FRAME_RATE} frames a second.")
             yield seconds, picture
 
     def _damaged(self) -> VideoError:

@@ -9,6 +9,7 @@ import av
 from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.errors import VideoError
 from kinesight.settings import Settings
+from kinesight.video.containers import JPEG_STREAMS
 from kinesight.video.cursor import Cursor
 from kinesight.video.frame import Display, Frame
 from kinesight.video.packets import Packets
@@ -16,6 +17,8 @@ from kinesight.video.reader import Video, check_length, check_size, only_a_pictu
 from kinesight.video.structure import check_structure
 
 _QUICK_TO_CHECK_BYTES = 4 * 2**20
+# Stores may hold bare streams that state no rate, with features extracted at this one.
+_STORED_FRAME_RATE = 25
 
 
 class VideoFile(Video):
@@ -26,6 +29,13 @@ class VideoFile(Video):
         with ExitStack() as cleanup, self._decoding():
             self._packets = packets = Packets(file, name, settings)
             cleanup.callback(packets.close)
+            self.needs_rate = False
+            if not packets.states_rate:
+                self._assume_rate(settings)
+                if not settings.frame_rate and packets.format not in JPEG_STREAMS:
+                    self.needs_rate, self.assumed_frame_rate = True, _STORED_FRAME_RATE
+            if self.assumed_frame_rate:
+                packets.play_at(self.assumed_frame_rate)
             self._structure_checked = False
             self._check_structure(thorough=is_small)
             ending = packets.measure()
@@ -45,6 +55,7 @@ class VideoFile(Video):
             if self._last_seconds <= 0:
                 raise only_a_picture(name)
             check_length(name, self.seconds, settings)
+            self._measure_depth()
             owned.push(cleanup.pop_all())
         self._cleanup = owned.pop_all()
 
@@ -75,6 +86,12 @@ class VideoFile(Video):
                 elif count == len(instants) and not verify:
                     self._check_ending()
                 yield frame
+
+    def adjustments(self) -> list[str]:
+        notes = super().adjustments()
+        if self.assumed_frame_rate:
+            notes.append("bare stream")
+        return [*notes, "gaps"] if self._packets.has_gaps else notes
 
     def close(self) -> None:
         self._cleanup.close()

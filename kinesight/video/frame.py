@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -15,6 +16,7 @@ from kinesight.video import hdr
 Size = tuple[int, int]
 
 _UNTAGGED = 2
+_SENSOR_BITS = (8, 10, 12, 14)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -27,10 +29,25 @@ class Display:
         self.width, self.height = size[::-1] if self._transposed else size
         self._scalers: dict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
         self._lock = threading.Lock()
+        layout = first.format
+        self.has_16_bits = (
+            layout.components[0].bits == 16
+            and (layout.is_rgb or layout.name.startswith(("gray16", "ya16")))
+            and first.color_trc not in hdr.TRANSFERS
+        )
+        self.used_bits: int | None = None
+
+    def fit_depth(self, pictures: Iterable[av.VideoFrame]) -> None:
+        """Scientific cameras store 10 or 12 bits in 16, unscaled, which would look black."""
+        peak = max(int(_as_16_bits(picture).max()) for picture in pictures)
+        self.used_bits = next((bits for bits in _SENSOR_BITS if peak < 2**bits), None)
 
     def render(self, picture: av.VideoFrame, size_wh: Size | None, *, grey: bool) -> np.ndarray:
         width, height = size_wh or (self.width, self.height)
         stored_wh = (height, width) if self._transposed else (width, height)
+        if self.used_bits:
+            values = np.minimum(_as_16_bits(picture) >> (self.used_bits - 8), 255).astype(np.uint8)
+            picture = av.VideoFrame.from_ndarray(values, "gray" if values.ndim == 2 else "rgb24")
         if picture.color_trc in hdr.TRANSFERS:
             pixels = hdr.tone_map(
                 self._scale(picture, stored_wh, "rgb48le"),
@@ -84,6 +101,10 @@ class Frame:
     def grey(self, size_wh: Size | None = None) -> np.ndarray:
         """(height, width) uint8, from 0 for black to 255 for white."""
         return self.display.render(self.picture, size_wh, grey=True)
+
+
+def _as_16_bits(picture: av.VideoFrame) -> np.ndarray:
+    return picture.to_ndarray(format="rgb48le" if picture.format.is_rgb else "gray16le")
 
 
 def _orientation(picture: av.VideoFrame) -> tuple[bool, int, int]:

@@ -1,5 +1,6 @@
 """The compressed frames of a file's main stream: their clock, their end, and seeking among them."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice
 from typing import BinaryIO
@@ -9,18 +10,19 @@ from av.stream import Discard
 
 from kinesight.errors import VideoError
 from kinesight.settings import Settings
-from kinesight.video.containers import main_stream, open_container
+from kinesight.video.containers import BARE_STREAMS, NORPIX_SIGNATURE, main_stream, open_container
 from kinesight.video.reader import check_length
 
 # Files in these formats can be joined end to end, so their clock may restart anywhere.
 _JOINABLE = {"mpegts", "mpeg"}
-_BARE_STREAMS = {"h264", "hevc", "mpegvideo"}
 # These keep the order of decoding, but not each frame's time of display.
 _DECODING_TIMES_ONLY = {"avi", "asf"}
 _SEEKABLE = {"mov", "matroska", "avi", "flv", "mpegts"}
 _DENSE_CODECS = {"h264", "hevc", "vvc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "wmv2"}
 _LOST_BLOCK = bytes(512)
-_CLOCK_JUMP_SECONDS = 10
+# A clock that jumps ahead marks a gap in the recording. Beyond this, it is another file's clock.
+_MAX_GAP_SECONDS = 4 * 3600
+_LONG_GAP_SECONDS = 10
 _FAR_FUTURE_SECONDS = 10**8
 
 
@@ -31,6 +33,8 @@ class Packets:
 
     def __init__(self, file: BinaryIO, name: str, settings: Settings) -> None:
         self._file, self._name, self._settings = file, name, settings
+        file.seek(0)
+        head = file.read(1024)
         self._open()
         self.format = self._container.format.name.split(",")[0]
         self.time_base = float(self.stream.time_base or 1)
@@ -39,10 +43,22 @@ class Packets:
         self.usual_duration = max(1, round(1 / rate / self.time_base))
         # Old program streams stamp only some frames, but their codecs state each one's duration.
         is_old_mpeg = self.format == "mpeg" and self.stream.name in ("mpeg1video", "mpeg2video")
-        self._counts_frames = is_old_mpeg or self.format in _BARE_STREAMS
+        self._counts_frames = is_old_mpeg or self.format in BARE_STREAMS
         self.has_display_times = not (self._counts_frames or self.format in _DECODING_TIMES_ONLY)
         self.can_seek = self.format in _SEEKABLE
         self.states_size = self.format in ("mov", "matroska")
+        self.has_gaps = False  # known once it is measured
+        self.states_rate = self.format not in BARE_STREAMS or bool(stream.codec_context.framerate)
+        self._has_fixed_rate = False
+        if head.startswith(NORPIX_SIGNATURE) and len(head) == 1024:
+            (stated,) = struct.unpack_from("<d", head, 584)
+            if 0 < stated < _FAR_FUTURE_SECONDS:
+                self.states_rate = True
+                self.play_at(stated)
+
+    def play_at(self, rate: float) -> None:
+        """Times a bare stream by counting its frames. Call before reading."""
+        self.time_base, self.usual_duration, self._has_fixed_rate = 1 / rate, 1, True
 
     def __iter__(self) -> Iterator[av.Packet]:
         return self
@@ -138,17 +154,26 @@ class Packets:
         for packet in self._container.demux(self.stream):
             if not packet.size:
                 continue
+            if self._has_fixed_rate:
+                packet.duration = 1
             if self._counts_frames:
-                packet.pts = packet.dts = previous = (previous or 0) + step
-                step = packet.duration or self.usual_duration
+                stamp = (previous or 0) + step
+                if self.format in _JOINABLE and packet.dts is not None:
+                    gap = packet.dts + offset - stamp
+                    if previous is not None and 1 < gap * self.time_base < _MAX_GAP_SECONDS:
+                        stamp, self.has_gaps = stamp + gap, True
+                    offset = stamp - packet.dts
+                packet.pts = packet.dts = previous = stamp
             elif self.format in _JOINABLE and packet.dts is not None:
                 gap = packet.dts + offset - previous if previous is not None else 0
-                if previous is not None and not 0 <= gap * self.time_base < _CLOCK_JUMP_SECONDS:
+                if not 0 <= gap * self.time_base < _MAX_GAP_SECONDS:
                     offset += step - gap
                     self.can_seek = False
+                elif gap * self.time_base >= _LONG_GAP_SECONDS:
+                    self.has_gaps = True
                 packet.dts = previous = packet.dts + offset
                 packet.pts = None if packet.pts is None else packet.pts + offset
-                step = packet.duration or self.usual_duration
+            step = packet.duration or self.usual_duration
             yield packet
 
     def _land(self, stamp: int) -> av.Packet | None:

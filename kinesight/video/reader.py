@@ -1,16 +1,38 @@
-"""What every open video offers, be it a file or a folder of frames."""
+"""What every open video offers, be it a file, a folder of frames or frames in memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
+
+import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import LimitError, UsageError, VideoError
 from kinesight.settings import Settings
-from kinesight.video.frame import Frame
+from kinesight.video.frame import Display, Frame
 
-Source = Path | str | BinaryIO
+
+@dataclass(frozen=True)
+class AtRate:
+    """A path with the frame rate to play it at, should it state none. `Path(...)` takes it."""
+
+    path: Path
+    frame_rate: float
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+Source = Path | str | AtRate | BinaryIO | np.ndarray | Iterable[np.ndarray]
+
+MAX_FRAME_RATE = 1000
+# For folders of frames, TIFF stacks and files of JPEG pictures, where no rate is given.
+PICTURES_FRAME_RATE = 30
+_DEPTH_SAMPLES = 16
 
 # Containers round timestamps to the millisecond, which must not decide a tie.
 _ROUNDING_SECONDS = 0.001
@@ -27,6 +49,9 @@ class Video(ABC):
     width: int
     height: int
     seconds: float
+    # The rate at which it is played, if it states none itself.
+    assumed_frame_rate: float | None = None
+    _display: Display
 
     @abstractmethod
     def frames(self) -> Iterator[Frame]:
@@ -51,6 +76,27 @@ class Video(ABC):
                 f"{self.name} lasts {self.seconds:.2f} s, so the range from {first:g} to "
                 f"{'its end' if end is None else f'{end:g}'} holds nothing."
             )
+
+    def require_stated_rate(self) -> None:
+        """Refuses video whose timing is not settled by its own bytes."""
+        if self.assumed_frame_rate:
+            raise no_frame_rate(self.name)
+
+    def adjustments(self) -> list[str]:
+        """How its frames depart from the plain reading of its bytes. They are part of its id."""
+        rate, bits = self.assumed_frame_rate, self._display.used_bits
+        notes = [f"{float(rate)} frames a second"] if rate and rate != PICTURES_FRAME_RATE else []
+        return [*notes, f"{bits} bits"] if bits else notes
+
+    def _assume_rate(self, settings: Settings) -> float:
+        self.assumed_frame_rate = settings.frame_rate or PICTURES_FRAME_RATE
+        return self.assumed_frame_rate
+
+    def _measure_depth(self) -> None:
+        """Looks all through the video, since its first frames may just be dark."""
+        if self._display.has_16_bits:
+            ticks = np.linspace(0, self.seconds * TICKS_PER_SECOND, _DEPTH_SAMPLES).astype(int)
+            self._display.fit_depth(frame.picture for frame in self.at_ticks(ticks.tolist()))
 
     def __enter__(self) -> Self:
         return self
@@ -82,6 +128,13 @@ def check_size(name: str, width: int, height: int, settings: Settings) -> None:
             f"{name} has frames of {width}x{height}, over the limit of "
             f"{settings.max_frame_pixels} pixels (KINESIGHT_MAX_FRAME_PIXELS)."
         )
+
+
+def no_frame_rate(name: str) -> VideoError:
+    return VideoError(
+        f"{name} states no frame rate: give it with --frame-rate (KINESIGHT_FRAME_RATE). For a "
+        "server, first make a file that states it: ffmpeg -r RATE -i INPUT OUTPUT.mp4."
+    )
 
 
 def only_a_picture(name: str) -> VideoError:

@@ -2,6 +2,7 @@
 
 import queue
 import re
+import ssl
 import sys
 import threading
 import time
@@ -11,17 +12,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import av
+import certifi
 from av.container import InputContainer
 
 from kinesight.errors import UnavailableError, UsageError, VideoError
 from kinesight.settings import Settings
-from kinesight.video.containers import VIDEO_FORMATS, main_stream
+from kinesight.video.containers import BARE_STREAMS, VIDEO_FORMATS, main_stream
 from kinesight.video.frame import Display, Frame
 
 _SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp", "udp", "rtp")
 _OPTIONS = {
     "protocol_whitelist": ",".join([*_SCHEMES, "tls", "crypto"]),
-    "format_whitelist": f"{VIDEO_FORMATS},rtsp,rtp,hls,aac,mpjpeg,live_flv",
+    "format_whitelist": f"{VIDEO_FORMATS},rtsp,rtp,hls,aac,live_flv",
     "rtsp_flags": "prefer_tcp",
     "tls_verify": "1",
     "analyzeduration": "500000",
@@ -32,7 +34,6 @@ _MAX_LAG_SECONDS = 2
 _MAX_WAITING = 300
 _CLOCK_JUMP_SECONDS = 30
 _CLOCK_DRIFT = 0.002
-_WITHOUT_CLOCK = {"mpjpeg", "h264", "hevc", "mpegvideo"}
 
 
 def without_secrets(address: str) -> str:
@@ -80,7 +81,7 @@ class Stream:
 
     def frames(self) -> Iterator[LiveFrame]:
         """Until the connection ends. Times count from its first frame and never go back."""
-        has_clock = self._container.format.name not in _WITHOUT_CLOCK
+        has_clock = self._container.format.name not in BARE_STREAMS
         display, previous, seconds = None, None, 0.0
         for arrival, picture in self._pictures():
             stamp = picture.time if has_clock and picture.pts is not None else arrival
@@ -123,7 +124,9 @@ class Stream:
 def _connect(address: str, name: str) -> InputContainer:
     scheme, _, rest = address.partition("://")
     if scheme.lower() in _SCHEMES:
-        target, device, options = f"{scheme.lower()}://{rest}", None, _OPTIONS
+        # PyAV's GnuTLS looks for authorities only where the system that built it keeps them.
+        authorities = {"ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
+        target, device, options = f"{scheme.lower()}://{rest}", None, _OPTIONS | authorities
     elif rest:
         raise UsageError(f"{name} cannot be followed: use one of {', '.join(_SCHEMES)}.")
     else:
