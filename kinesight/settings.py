@@ -1,6 +1,5 @@
 """Settings that every command shares, read from `KINESIGHT_*` environment variables."""
 
-import os
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,21 +15,18 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kinesight.resources import usable_cores
+
 DEFAULT_PRESET = "balanced"
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KINESIGHT_", env_ignore_empty=True, frozen=True)
 
     store_url: str = str(platformdirs.user_data_path("kinesight") / "store")
+    broker_url: SecretStr | None = None
     cache_dir: Path = platformdirs.user_cache_path("kinesight")
-    threads: PositiveInt = Field(default_factory=_usable_cores)
+    threads: PositiveInt = Field(default_factory=usable_cores)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     max_video_seconds: PositiveFloat = 4 * 3600
     max_frame_pixels: PositiveInt = 8192 * 4320
@@ -44,7 +40,6 @@ class Settings(BaseSettings):
 class ServiceSettings(Settings):
     """The further settings of `serve`, `worker` and `predictor`."""
 
-    broker_url: SecretStr | None = None
     preset: str = DEFAULT_PRESET
     index_dir: Path | None = None
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from kinesight.errors import KinesightError, UsageError
+from kinesight.resources import thread_limits, usable_cores
 from kinesight_cli import commands
 from kinesight_cli.output import print_error
 
@@ -61,11 +62,11 @@ def main() -> None:
 
 
 def _cap_threads() -> None:
-    """These libraries size their thread pools once, when they are imported."""
+    """Left to themselves, libraries start a thread for each core of a container's host."""
     if (threads := os.environ.get("KINESIGHT_THREADS", "")).isdecimal() and int(threads):
-        for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
-            os.environ[f"{library}_NUM_THREADS"] = threads
-        os.environ["OPENCV_FOR_THREADS_NUM"] = threads
+        os.environ.update(thread_limits(int(threads)))
+    elif usable_cores() != os.cpu_count() and "OMP_NUM_THREADS" not in os.environ:
+        os.environ.update(thread_limits(usable_cores()))
 
 
 def _explained(error: Exception) -> KinesightError:

@@ -1,23 +1,22 @@
 """Wires the services to a queue and to the workers' models."""
 
-import multiprocessing
 import signal
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from kinesight.errors import UsageError
+from kinesight.jobs.crashes import CrashError
 from kinesight.jobs.logs import start_logging
 from kinesight.jobs.records import Dispatcher
 from kinesight.presets import preset_named
 from kinesight.settings import ServiceSettings
 from kinesight.storage.registry import Registry
 from kinesight.store import Store
-from kinesight_workflows.executors.children import start_child
+from kinesight_workflows.executors.local import LocalQueue, Process, process_count
 from kinesight_workflows.extras import require_extras
 from kinesight_workflows.text_queries import text_embedder
 
@@ -36,6 +35,8 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
     with ExitStack() as cleanup, suppress(KeyboardInterrupt):
         listener = cleanup.enter_context(listen(host, port, settings))
         store = Store(settings.store_url)
+        if is_api:
+            store.check_conditional_writes()
         has_models = _has_worker_extra()
         dispatcher: Dispatcher | None = None
         if settings.broker_url:
@@ -43,12 +44,10 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
 
             dispatcher = CeleryQueue(settings)
         elif is_api:
-            from kinesight_workflows.executors.local_queue import LocalQueue
-
-            processes = _process_count(settings) if has_models else settings.threads
+            processes = process_count(settings) if has_models else settings.threads
             dispatcher = local = LocalQueue(store, settings, processes)
             cleanup.callback(local.close)
-        fallback = partial(_in_another_process, _kinetics_model) if has_models else None
+        fallback = partial(_in_another_process, _kinetics_model, settings) if has_models else None
         serving = Serving(Registry(store), settings, pinned=model, fallback=fallback)
         embed_text = text_embedder(settings, preset_named(settings.preset))
         service = Service(
@@ -61,9 +60,10 @@ def run_worker() -> None:
     from kinesight_workflows.executors.celery_queue import CeleryQueue
 
     start_logging()
-    queue = CeleryQueue(ServiceSettings())
+    settings = ServiceSettings()
+    queue = CeleryQueue(settings)
     require_extras("worker")
-    queue.work(_in_another_process(_prepare_worker))
+    queue.work(_in_another_process(_prepare_worker, settings))
 
 
 def worker_answers() -> bool:
@@ -72,13 +72,13 @@ def worker_answers() -> bool:
     return CeleryQueue(ServiceSettings()).worker_answers()
 
 
-def _prepare_worker() -> int:
+def _prepare_worker(settings: ServiceSettings) -> int:
     """Finds a wrong store or device before any job is taken. Returns the number of processes."""
-    settings = ServiceSettings()
-    registry = Registry(Store(settings.store_url))
-    if not registry.history():
-        registry.offer_default(_kinetics_model())
-    return _process_count(settings)
+    store = Store(settings.store_url)
+    store.check_conditional_writes()
+    if not Registry(store).history():
+        Registry(store).offer_default(_kinetics_model(settings))
+    return process_count(settings)
 
 
 def _has_worker_extra() -> bool:
@@ -88,19 +88,18 @@ def _has_worker_extra() -> bool:
     return False
 
 
-def _process_count(settings: ServiceSettings) -> int:
-    from kinesight_workflows.executors.pool import process_count
-
-    return process_count(settings)
-
-
-def _kinetics_model() -> Path:
+def _kinetics_model(settings: ServiceSettings) -> Path:
     from kinesight_worker.zero_shot import zero_shot_model
 
-    return zero_shot_model(None, ServiceSettings())
+    return zero_shot_model(None, settings)
 
 
-def _in_another_process(function: Callable[[], Result]) -> Result:
-    """Keeps torch, CUDA and the store's client out of a process that lives long or will fork."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_child) as pool:
-        return pool.submit(function).result()
+def _in_another_process(
+    function: Callable[[ServiceSettings], Result], settings: ServiceSettings
+) -> Result:
+    """Keeps torch and CUDA out of a process that lives long."""
+    with closing(Process(settings, settings)) as process:
+        try:
+            return process.call(function)
+        except CrashError as error:
+            raise CrashError(f"The models could not be prepared: {error}") from None

@@ -1,13 +1,7 @@
-"""Attempts, heartbeats and requeueing, for local workers and Celery alike.
-
-Try number n of a job belongs to whoever creates `claims/<id>.<n>`, and keeps rewriting it. The
-sweeper marks a silent claim as dead, which opens the next number. Work is idempotent, so a worker
-that was given up too early only does it twice.
-"""
+"""One worker's turn at one job, for local workers and Celery alike."""
 
 import faulthandler
 import logging
-import math
 import secrets
 import sys
 import threading
@@ -16,18 +10,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from kinesight.errors import KinesightError, UnavailableError
-from kinesight.jobs.records import Dispatcher, Job, Jobs, Problem, job_key, pending_key, video_of
+from kinesight.errors import KinesightError, StoreRefusedError, UnavailableError
+from kinesight.jobs import subjects
+from kinesight.jobs.claims import Claim, claim_key, give_back, open_try
+from kinesight.jobs.claims import up_to_date as up_to_date
+from kinesight.jobs.crashes import MAX_TRIES, crash_of_exception, given_up
+from kinesight.jobs.records import Job, Jobs, Problem, job_key, pending_key
 from kinesight.settings import ServiceSettings
-from kinesight.storage.catalogue import Catalogue, StoredVideo
 from kinesight.store import Store
 
-MAX_TRIES = 3
 log = logging.getLogger("kinesight.jobs")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -37,15 +34,11 @@ class Paused:
     bookmark: dict[str, Any] = field(default_factory=dict)
 
 
+Outcome = dict[str, Any] | Paused
+# Takes the fraction done. It raises once the job is cancelled, which stops the work.
+OnFraction = Callable[[float], None]
 # Does one bounded task of a job, and returns the result if that was the last.
-Work = Callable[[Job, StoredVideo, Callable[[float], None]], dict[str, Any] | Paused]
-
-
-class Claim(BaseModel):
-    owner: str
-    beat: int = 0
-    progress: float = 0.0
-    died_of: str | None = None
+Work = Callable[[Job, OnFraction], Outcome]
 
 
 class Report(BaseModel):
@@ -59,15 +52,26 @@ class Report(BaseModel):
 
 
 class _WithdrawnError(Exception):
-    """The video was deleted, or another worker has finished the job."""
+    """The job was cancelled or deleted, or another worker has finished it."""
+
+
+def patiently(action: Callable[[], Result], settings: ServiceSettings) -> Result:
+    """Waits out an outage of the store."""
+    logged = False
+    while True:
+        try:
+            return action()
+        except UnavailableError as error:
+            if not logged:
+                log.warning("Waiting for the store: %s", error)
+            logged = True
+        time.sleep(settings.heartbeat_seconds)
 
 
 class Attempt:
-    """One worker's turn at one job."""
-
     def __init__(self, store: Store, job_id: str, settings: ServiceSettings) -> None:
         self._store, self._job_id, self._settings = store, job_id, settings
-        self._jobs, self._catalogue = Jobs(store), Catalogue(store)
+        self._jobs, self._retry_key = Jobs(store), f"retries/{job_id}"
         self._claim = Claim(owner=secrets.token_hex(8))
         self._keys: list[str] = []
         self._earlier_deaths: list[str] = []
@@ -79,66 +83,74 @@ class Attempt:
             if not self._take():
                 return None
             with self._heartbeat():
-                again = self._perform(work)
-            for key in self._keys:
-                self._patiently(partial(self._store.delete, key))
-            return again
-        except UnavailableError as error:
-            # An outage is not the video's fault, so it costs no try. The sweeper sends it again.
-            self._log(logging.WARNING, f"has to wait: {error}")
-            with suppress(UnavailableError):
-                self._save_progress(error=Problem(code=error.code, message=str(error)))
-            self._patiently(self._give_back)
+                self._perform(work)
+            # A claim left behind would count as a crash.
+            for key in (self._retry_key, *reversed(self._keys)):
+                patiently(partial(self._store.delete, key), self._settings)
+            self._keys = []
+            return self._jobs.pending(self._job_id)
+        except (UnavailableError, StoreRefusedError) as error:
+            self._postpone(error)
         except Exception as error:
-            log.exception("video=%s job=%s crashed", *self._job_id.split("-"))
-            self._claim.died_of = f"{type(error).__name__}: {error}".partition("\n")[0]
-            with suppress(UnavailableError, IndexError):
-                self._store.put(self._keys[-1], self._claim.model_dump_json().encode())
+            log.exception("%s crashed", subjects.log_prefix(self._job_id))
+            self._claim.died_of = str(crash_of_exception(error))
+            with suppress(KinesightError, IndexError):
+                self._store.put(self._keys[-1], self._claim.encode())
         return None
 
     def _take(self) -> bool:
-        key, claim, self._earlier_deaths = _open_try(self._store, self._job_id)
-        if claim or not self._store.create(key, self._claim.model_dump_json().encode()):
+        key, claim, self._earlier_deaths = open_try(self._store, self._job_id)
+        if claim or not self._store.create(key, self._claim.encode()):
             return False
-        self._keys = [_claim_key(self._job_id, n + 1) for n in range(len(self._earlier_deaths) + 1)]
+        self._keys = [claim_key(self._job_id, n + 1) for n in range(len(self._earlier_deaths) + 1)]
         return True
 
-    def _perform(self, work: Work) -> Job | None:
-        video_id = video_of(self._job_id)
-        job, video = self._jobs.pending(self._job_id), self._catalogue.find(video_id)
-        again = False
-        if job and video:
-            with suppress(_WithdrawnError):
-                again = self._work_on(job, video, work)
+    def _postpone(self, error: KinesightError) -> None:
+        """An outage is not the job's fault, so it costs no try. The sweeper sends it again."""
+        level = logging.WARNING if isinstance(error, UnavailableError) else logging.ERROR
+        self._log(level, f"has to wait: {error}")
+        with suppress(KinesightError):
+            self._save_progress(error=Problem(code=error.code, message=str(error)))
+        with suppress(StoreRefusedError):
+            if self._keys:
+                patiently(partial(give_back, self._store, self._job_id), self._settings)
+            patiently(partial(self._store.put, self._retry_key, b""), self._settings)
+
+    def _perform(self, work: Work) -> None:
+        subject = subjects.subject_of(self._job_id)
+        job, revision = self._jobs.pending(self._job_id), subjects.revision(self._store, subject)
+        if job and revision is not None:
+            try:
+                self._work_on(job, work)
+            except _WithdrawnError:
+                self._log(logging.INFO, "stopped, as it is no longer wanted")
         # Looked at after the last write, so that a deletion at any moment leaves nothing behind.
-        if video and video == self._catalogue.find(video_id):
-            return job if again else None
-        if not job and not self._earlier_deaths:
-            return None
-        self._log(logging.INFO, "was dropped, as its video was deleted")
-        self._store.delete_below(f"features/{video_id}")
+        now = subjects.revision(self._store, subject)
+        if (now is not None and now == revision) or not (job or self._earlier_deaths):
+            return
+        self._log(logging.INFO, "was dropped, as its subject was deleted")
+        subjects.discard_results(self._store, subject)
         if job:
             self._store.delete(pending_key(job.id))
             self._store.delete(job_key(job.id))
-            if self._catalogue.find(video_id) and self._jobs.submit(job.afresh())[1]:
-                return job
-        return None
+            if subjects.revision(self._store, subject) is not None:
+                self._jobs.submit(job.afresh())
 
-    def _work_on(self, job: Job, video: StoredVideo, work: Work) -> bool:
+    def _work_on(self, job: Job, work: Work) -> None:
+        self._stop_if_ended()
         began, result, problem = time.time(), None, None
-        if len(self._earlier_deaths) >= MAX_TRIES:
-            cause = self._earlier_deaths[-1]
-            message = f"{video.name} was given up after {MAX_TRIES} tries: {cause}"
-            problem = Problem(code="crashed", message=message)
-        else:
+        try:
+            if len(self._earlier_deaths) >= MAX_TRIES:
+                name = subjects.display_name(self._store, job.subject)
+                raise given_up(name, self._earlier_deaths[-1])
             self._log(logging.INFO, f"began {job.kind}, try {len(self._keys)}")
-            try:
-                self._advance(job.progress)
-                result = work(job, video, self._advance)
-            except UnavailableError:
-                raise
-            except KinesightError as error:
-                problem = Problem(code=error.code, message=str(error))
+            self._advance(job.progress)
+            result = work(job, self._advance)
+        except UnavailableError:
+            raise
+        except KinesightError as error:
+            problem = Problem(code=error.code, message=str(error))
+        self._stop_if_ended()
         report = Report(
             kind=job.kind,
             outcome="failed" if problem else "paused" if isinstance(result, Paused) else "done",
@@ -159,7 +171,13 @@ class Attempt:
             self._store.delete(pending_key(job.id))
         because = f": {problem.message}" if problem else ""
         self._log(logging.INFO, f"{report.outcome} after {report.work_seconds:.1f} s{because}")
-        return report.outcome == "paused"
+
+    def _stop_if_ended(self) -> None:
+        """A job that has ended is never overwritten, even if its marker was left behind."""
+        record = self._jobs.find(self._job_id)
+        if record and record.status != "queued":
+            self._store.delete(pending_key(self._job_id))
+            raise _WithdrawnError
 
     def _save_progress(self, **changes: Any) -> None:
         if self._keys and (job := self._jobs.pending(self._job_id)):
@@ -182,8 +200,8 @@ class Attempt:
         def beat() -> None:
             while not stop.wait(self._settings.heartbeat_seconds):
                 self._claim.beat += 1
-                with suppress(UnavailableError):
-                    self._store.put(self._keys[-1], self._claim.model_dump_json().encode())
+                with suppress(KinesightError):
+                    self._store.put(self._keys[-1], self._claim.encode())
                     self._withdrawn = not self._store.exists(pending_key(self._job_id))
 
         thread = threading.Thread(target=beat, daemon=True)
@@ -195,103 +213,5 @@ class Attempt:
             stop.set()
             thread.join()
 
-    def _patiently(self, release: Callable[[], None]) -> None:
-        """Waits out an outage, since a claim left behind would count as a crash."""
-        while True:
-            with suppress(UnavailableError):
-                return release()
-            time.sleep(self._settings.heartbeat_seconds)
-
-    def _give_back(self) -> None:
-        # If the video is gone the claim stays, so that a sweep sends someone to clear up.
-        if self._keys and self._jobs.pending(self._job_id):
-            self._store.delete(self._keys[-1])
-
     def _log(self, level: int, text: str) -> None:
-        log.log(level, "video=%s job=%s %s", *self._job_id.split("-"), text)
-
-
-def _claim_key(job_id: str, number: int) -> str:
-    return f"claims/{job_id}.{number}"
-
-
-def _open_try(store: Store, job_id: str) -> tuple[str, Claim | None, list[str]]:
-    """The key and holder of the first try that has not died, and what the earlier ones died of."""
-    deaths: list[str] = []
-    while True:
-        key = _claim_key(job_id, len(deaths) + 1)
-        claim = _read_claim(store, key)
-        if not claim or not claim.died_of:
-            return key, claim, deaths
-        deaths.append(claim.died_of)
-
-
-def _read_claim(store: Store, key: str) -> Claim | None:
-    content = store.find(key)
-    if content == b"":
-        return Claim(owner="", died_of="its machine lost power.")
-    return Claim.model_validate_json(content) if content else None
-
-
-def up_to_date(store: Store, job: Job) -> Job:
-    """A record, with `running` and the progress filled in if it has not ended."""
-    if job.status != "queued":
-        return job
-    job = Jobs(store).pending(job.id) or job
-    _, claim, _ = _open_try(store, job.id)
-    if not claim:
-        return job
-    progress = max(job.progress, claim.progress)
-    return job.model_copy(update={"status": "running", "progress": progress})
-
-
-def give_back(store: Store, job_id: str) -> None:
-    """Frees the job of a worker that was stopped on purpose, at no cost in tries."""
-    key, claim, _ = _open_try(store, job_id)
-    if claim and Jobs(store).pending(job_id):
-        store.delete(key)
-
-
-@dataclass(frozen=True)
-class Sweep:
-    waiting: int
-    running: int
-    deaths: int
-
-
-class Sweeper:
-    """Sends again what dead workers and lost queues have dropped. Any number may run."""
-
-    def __init__(self, store: Store, dispatcher: Dispatcher, settings: ServiceSettings) -> None:
-        self._store, self._jobs, self._dispatcher = store, Jobs(store), dispatcher
-        # Silence is counted in sweeps, so neither a wrong clock nor an outage condemns a worker.
-        silence = max(settings.stale_seconds, 3 * settings.heartbeat_seconds)
-        self._patience = math.ceil(silence / settings.sweep_seconds)
-        self._silent: dict[tuple[str, str, int], int] = {}
-
-    def sweep(self) -> Sweep:
-        before, self._silent = self._silent, {}
-        alive, dead, deaths = set(), set(), []
-        for key, job_id in self._jobs.notes("claims"):
-            claim = _read_claim(self._store, key)
-            if claim and claim.died_of:
-                dead.add(job_id)
-            elif claim:
-                pulse = (key, claim.owner, claim.beat)
-                self._silent[pulse] = before.get(pulse, -1) + 1
-                alive.add(job_id)
-                if self._silent[pulse] >= self._patience:
-                    claim.died_of = "its worker crashed, hung or was killed."
-                    self._store.put(key, claim.model_dump_json().encode())
-                    log.warning("video=%s job=%s lost its worker", *job_id.split("-"))
-                    deaths.append(job_id)
-        for job_id in deaths:
-            self._dispatcher.send(job_id, urgent=True)
-        waiting = self._dispatcher.waiting()
-        if not waiting:
-            pending = [job_id for _, job_id in self._jobs.notes("pending")]
-            for job_id in dict.fromkeys([*dead, *pending]):
-                if job_id not in alive:
-                    self._dispatcher.send(job_id)
-                    waiting += 1
-        return Sweep(waiting, running=len(alive) - len(deaths), deaths=len(deaths))
+        log.log(level, "%s %s", subjects.log_prefix(self._job_id), text)

@@ -1,26 +1,27 @@
 """Job records: what was asked for, and how it ended. `kinesight.jobs.attempts` gets jobs done.
 
-A job is owed for as long as `pending/<id>` exists. Queues carry only ids, and may lose them.
+A job is unfinished for as long as `pending/<id>` exists. Queues carry only ids, and may lose them.
 """
 
 import hashlib
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
+from kinesight.jobs.subjects import SUBJECT_ID, SubjectType, subject_id, subject_of
 from kinesight.presets import Preset
 from kinesight.store import Store
 
-_JOB_ID = "[0-9a-f]{64}-[0-9a-f]{12}"
+_JOB_ID = SUBJECT_ID + "-[0-9a-f]{12}"
 
-Kind = Literal["extraction", "timeline"]
-Status = Literal["queued", "running", "done", "failed"]
+Status = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
 class Problem(BaseModel):
@@ -29,14 +30,22 @@ class Problem(BaseModel):
 
 
 class Job(BaseModel):
-    """Keyed by its kind, clip and settings, so asking twice costs nothing."""
+    """Keyed by its kind, subject and parameters, so asking twice costs nothing.
+
+    `start` and `end` narrow the subject to a range of time, in seconds.
+    """
+
+    model_config = ConfigDict(serialize_by_alias=True)
 
     id: str
-    kind: Kind
-    video_id: str
+    kind: str
+    subject_type: SubjectType = "video"
+    subject: str = Field(validation_alias=AliasChoices("subject", "video_id"))
     start: float | None = None
     end: float | None = None
-    settings: dict[str, Any]
+    parameters: dict[str, Any] = Field(
+        validation_alias=AliasChoices("parameters", "settings"), serialization_alias="settings"
+    )
     submitted: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "queued"
     progress: float = 0.0
@@ -46,37 +55,51 @@ class Job(BaseModel):
     result: dict[str, Any] | None = None
 
     @classmethod
+    def new(
+        cls,
+        kind: str,
+        subject_type: SubjectType,
+        subject: str,
+        parameters: dict[str, Any],
+        start: float | None = None,
+        end: float | None = None,
+    ) -> Self:
+        """`subject` is a video's id, or the name of a data set or camera."""
+        what = json.dumps([kind, start or None, end, parameters], sort_keys=True)
+        digest = hashlib.sha256(what.encode()).hexdigest()[:12]
+        return cls(
+            id=f"{subject_id(subject_type, subject)}-{digest}",
+            kind=kind,
+            subject_type=subject_type,
+            subject=subject,
+            start=start,
+            end=end,
+            parameters=parameters,
+        )
+
+    @classmethod
     def extraction(cls, clip: Clip, preset: Preset) -> Self:
-        return cls._keyed("extraction", clip, preset.model_dump(mode="json"))
+        parameters = preset.model_dump(mode="json")
+        return cls.new("extraction", "video", clip.video_id, parameters, clip.start, clip.end)
 
     @classmethod
     def timeline(cls, video_id: str, model_version: str) -> Self:
-        return cls._keyed("timeline", Clip(video_id), {"model": model_version})
+        return cls.new("timeline", "video", video_id, {"model": model_version})
 
-    @classmethod
-    def _keyed(cls, kind: Kind, clip: Clip, settings: dict[str, Any]) -> Self:
-        what = json.dumps([kind, clip.start or None, clip.end, settings], sort_keys=True)
-        return cls(
-            id=f"{clip.video_id}-{hashlib.sha256(what.encode()).hexdigest()[:12]}",
-            kind=kind,
-            video_id=clip.video_id,
-            start=clip.start,
-            end=clip.end,
-            settings=settings,
-        )
-
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def clip(self) -> Clip:
-        return Clip(self.video_id, self.start, self.end)
+    def video_id(self) -> str | None:
+        return self.subject if self.subject_type == "video" else None
 
     @property
     def is_urgent(self) -> bool:
-        """Someone is waiting for a timeline, and a backlog of uploads can take days."""
-        return self.kind == "timeline"
+        """A backlog of extractions can take days, and someone is waiting for any other job."""
+        return self.kind != "extraction"
 
     def afresh(self) -> Self:
         """The same request, with nothing of how it went."""
-        return self._keyed(self.kind, self.clip, self.settings)
+        request = self.kind, self.subject_type, self.subject, self.parameters
+        return self.new(*request, self.start, self.end)
 
     def encode(self, **changes: Any) -> bytes:
         return self.model_copy(update=changes).model_dump_json().encode()
@@ -98,59 +121,93 @@ def pending_key(job_id: str) -> str:
     return f"pending/{job_id}"
 
 
-def video_of(job_id: str) -> str:
-    return job_id.partition("-")[0]
+# For a job about a video, the subject's id is the video's.
+video_of = subject_of
 
 
 def overall(statuses: Iterable[Status]) -> Status:
-    """The status of a video whose clips have these."""
-    order: list[Status] = ["running", "queued", "failed", "done"]
+    """The status of something whose jobs have these."""
+    order: list[Status] = ["running", "queued", "failed", "cancelled", "done"]
     return min(statuses, key=order.index, default="queued")
 
 
 class Jobs:
+    """An unfinished job is in its record and in its marker, so either replaces a damaged other."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 
     def submit(self, job: Job, *, again: bool = False) -> tuple[Job, bool]:
-        """The job as it stands, and whether it is new. `again` reopens one that has ended."""
+        """The job as it stands, and whether it is new.
+
+        A cancelled job starts afresh, and with `again` so does one that is done or has failed.
+        """
         known = self.find(job.id)
         if known and known.status == "queued":
             if self.pending(job.id):
                 return known, False
             # It has ended this instant, or a deletion that was cut short took its marker.
             known = self.find(job.id)
-        if known and known.status != "queued" and not again:
+        if known and known.status in ("done", "failed") and not again:
             return known, False
-        if known and again:
+        if known or self._is_damaged(job.id):
             self.store.delete(job_key(job.id))
         # In this order no record waits without a marker, and none overwrites a worker's answer.
         self.store.put(pending_key(job.id), job.encode(), durable=True)
         self.store.create(job_key(job.id), job.encode())
         return job, True
 
+    def cancel(self, job: Job) -> bool:
+        """False if the job has ended. A worker that holds it notices at its next heartbeat."""
+        if self.get(job.id).status != "queued":
+            return False
+        ended = job.encode(status="cancelled", error=None, bookmark={})
+        self.store.put(job_key(job.id), ended, durable=True)
+        self.store.delete(pending_key(job.id))
+        return True
+
     def find(self, job_id: str) -> Job | None:
         """The record, which says `queued` until the job has ended."""
-        return self._read(job_key(job_id)) if re.fullmatch(_JOB_ID, job_id) else None
+        content = self.store.find(job_key(job_id)) if re.fullmatch(_JOB_ID, job_id) else None
+        if content is None:
+            return None
+        return _parsed(content) or _parsed(self.store.find(pending_key(job_id)))
 
     def get(self, job_id: str) -> Job:
         if job := self.find(job_id):
             return job
-        raise NotFoundError(f"There is no job {job_id[:77]}.")
+        raise NotFoundError(f"There is no job {job_id[:85]}.")
 
     def pending(self, job_id: str) -> Job | None:
-        """A job that is still owed, with the progress that earlier tasks have saved."""
-        return self._read(pending_key(job_id))
+        """An unfinished job, with the progress that earlier tasks have saved."""
+        content = self.store.find(pending_key(job_id))
+        if content is None:
+            return None
+        job = _parsed(content) or self.find(job_id)
+        if job and job.status == "queued":
+            return job
+        self.store.delete(pending_key(job_id))
+        return None
 
-    def notes(self, prefix: Literal["pending", "claims", "reports"]) -> list[tuple[str, str]]:
+    def notes(
+        self, prefix: Literal["pending", "claims", "retries", "reports"]
+    ) -> list[tuple[str, str]]:
         """The keys under a prefix with the jobs that they are about, oldest first."""
         entries = sorted(self.store.entries(prefix), key=lambda entry: entry.modified)
         found = (re.fullmatch(rf"{prefix}/({_JOB_ID})(\.\w+)?", entry.key) for entry in entries)
         return [(match[0], match[1]) for match in found if match]
 
     def of_video(self, video_id: str) -> list[Job]:
-        return [job for job in map(self._read, self.store.keys(f"jobs/{video_id}")) if job]
+        names = (key.rpartition("/")[2] for key in self.store.keys(f"jobs/{video_id}"))
+        found = (self.find(f"{video_id}-{name.removesuffix('.json')}") for name in names)
+        return [job for job in found if job]
 
-    def _read(self, key: str) -> Job | None:
-        content = self.store.find(key)
-        return Job.model_validate_json(content) if content else None
+    def _is_damaged(self, job_id: str) -> bool:
+        content = self.store.find(job_key(job_id))
+        return content is not None and not _parsed(content)
+
+
+def _parsed(content: bytes | None) -> Job | None:
+    with suppress(ValidationError):
+        return Job.model_validate_json(content or b"")
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -60,7 +61,8 @@ class Views:
         return self._steps[tick]
 
     def forget_before(self, tick: int) -> None:
-        for kept in (*self.colour.values(), self._grey, self._steps):
+        by_tick: list[dict[int, Any]] = [*self.colour.values(), self._grey, self._steps]
+        for kept in by_tick:
             for old in [old for old in kept if old < tick]:
                 del kept[old]
 

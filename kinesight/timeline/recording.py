@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.inference.predictor import Predictor
@@ -17,8 +17,12 @@ from kinesight.video import Source, open_video
 class PartialTimeline(BaseModel):
     """The segments that have ended, and where to go on: None once the video has ended too."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     segments: list[Segment] = []
-    tracker: SegmenterState | None = SegmenterState()
+    segmenter: SegmenterState | None = Field(
+        default=SegmenterState(), validation_alias="tracker", serialization_alias="tracker"
+    )
 
 
 def timeline(
@@ -47,25 +51,25 @@ def extended(
     on_progress: Callable[[float], None] | None = None,
 ) -> PartialTimeline:
     """Goes on for a second of video at the least. Where it stops does not change the result."""
-    if not so_far.tracker:
+    if not so_far.segmenter:
         return so_far
     deadline, segments = time.monotonic() + stop_after_seconds, list(so_far.segments)
     with open_video(source, name=name, settings=predictor.settings) as video:
         total = len(ticks_between(None, None, video.seconds))
-        frames = video.at_ticks(range(so_far.tracker.first_needed_tick, total), verify=True)
-        tracker = Segmenter.resumed(predictor, so_far.tracker, frames)
+        frames = video.at_ticks(range(so_far.segmenter.first_needed_tick, total), verify=True)
+        segmenter = Segmenter.resumed(predictor, so_far.segmenter, frames)
         for frame in frames:
-            segments += _ended(tracker.add(frame))
-            if tracker.ticks % TICKS_PER_SECOND and tracker.ticks < total:
+            segments += _ended(segmenter.add(frame))
+            if segmenter.ticks % TICKS_PER_SECOND and segmenter.ticks < total:
                 continue
             if on_progress:
-                on_progress(tracker.ticks / total)
-            if tracker.ticks < total and time.monotonic() >= deadline:
-                return PartialTimeline(segments=segments, tracker=tracker.state())
-    segments += _ended(tracker.finish())
+                on_progress(segmenter.ticks / total)
+            if segmenter.ticks < total and time.monotonic() >= deadline:
+                return PartialTimeline(segments=segments, segmenter=segmenter.state())
+    segments += _ended(segmenter.finish())
     segments.sort(key=lambda segment: segment.start)
     clipped = [replace(each, end=min(each.end, round(video.seconds, 3))) for each in segments]
-    return PartialTimeline(segments=clipped, tracker=None)
+    return PartialTimeline(segments=clipped, segmenter=None)
 
 
 def _ended(events: list[Event]) -> list[Segment]:

@@ -31,7 +31,7 @@ class Metrics:
             "kinesight_failures", "Failed jobs, by error code.", ["code"], registry=registry
         )
         self.lost_workers = Counter(
-            "kinesight_lost_workers", "Workers that fell silent in a task.", registry=registry
+            "kinesight_lost_workers", "Tasks that crashed or fell silent.", registry=registry
         )
         self.refusals = Counter(
             "kinesight_request_errors", "Error answers, by code.", ["code"], registry=registry

@@ -15,8 +15,11 @@ from pydantic import ValidationError
 
 from kinesight.errors import KinesightError, UnavailableError
 from kinesight.features import Features
-from kinesight.jobs.attempts import Report, Sweeper, up_to_date
-from kinesight.jobs.records import Dispatcher, Job, Jobs, job_key, video_of
+from kinesight.jobs.attempts import Report
+from kinesight.jobs.claims import up_to_date
+from kinesight.jobs.records import Dispatcher, Job, Jobs, job_key
+from kinesight.jobs.subjects import log_prefix, subject_of
+from kinesight.jobs.sweeper import Sweeper
 from kinesight.presets import preset_named
 from kinesight.search import SearchIndex
 from kinesight.settings import ServiceSettings
@@ -63,27 +66,38 @@ class Service:
         job, is_new = self.jobs.submit(job, again=again)
         if not is_new:
             return up_to_date(self.store, job)
-        log.info("video=%s job=%s queued %s", *job.id.split("-"), job.kind)
+        log.info("%s queued %s", log_prefix(job.id), job.kind)
         if self.is_api:
             self.index.refresh([job_key(job.id)])
         try:
             if self.dispatcher:
                 self.dispatcher.send(job.id, urgent=job.is_urgent)
         except UnavailableError as error:
-            log.warning("video=%s job=%s waits for a sweep: %s", *job.id.split("-"), error)
+            log.warning("%s waits for a sweep: %s", log_prefix(job.id), error)
         return job
 
-    def lock(self, video_id: str) -> threading.Lock:
-        """Makes requests that change one video take turns."""
+    def cancel(self, job_id: str) -> Job:
+        """Returns the job as it then stands. One that has ended stays as it is."""
+        with self.lock(subject_of(job_id)):
+            job = up_to_date(self.store, self.jobs.get(job_id))
+            if self.jobs.cancel(job):
+                log.info("%s cancelled", log_prefix(job_id))
+                self.metrics.jobs.labels(job.kind, "cancelled").inc()
+                if self.is_api:
+                    self.index.refresh([job_key(job_id)])
+            return self.jobs.get(job_id)
+
+    def lock(self, subject: str) -> threading.Lock:
+        """Makes requests that change one video, or other subject, take turns."""
         with self._locks_lock:
-            return self._locks.setdefault(video_id, threading.Lock())
+            return self._locks.setdefault(subject, threading.Lock())
 
     def collect_reports(self) -> None:
         """Brings what workers have finished into the index and the metrics."""
         with self._reports_lock:
             for key, job_id in self.jobs.notes("reports"):
                 self.index.refresh([job_key(job_id)])
-                self.search.touch(video_of(job_id))
+                self.search.touch(subject_of(job_id))
                 with suppress(ValidationError):
                     self.metrics.count(Report.model_validate_json(self.store.find(key) or b""))
                 self.store.delete(key)

@@ -2,12 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from kinesight.jobs.records import Jobs
 from kinesight.store import Store
 
 from .stack import until
@@ -91,3 +93,40 @@ def test_a_full_disk_loses_no_job(small_disk, start_server, new_video, assert_un
     for id in ids:
         assert_undisturbed(server, id)
     assert len(server.http.get("/v1/videos").json()["items"]) == 2
+
+
+def test_a_worker_killed_for_memory_is_not_blamed_on_the_video(start_server, new_video):
+    server = start_server(stale_seconds=1000)
+    id, killed = server.upload(new_video("long")), set()
+    while len(killed) < 3:
+        began = rf"pid=(\d+) video={id} job=\w+ began"
+        [pid] = until(lambda began=began: set(re.findall(began, server.log)) - killed, every=0.01)
+        os.kill(int(pid), signal.SIGKILL)
+        killed.add(pid)
+    error = server.ended(id)["error"]
+    assert (error["code"], "lack of memory" in error["message"]) == ("crashed", True)
+
+
+def test_a_cancelled_job_stops_and_starts_again_when_asked_for(
+    start_server, new_video, assert_undisturbed, tmp_path
+):
+    server, store = start_server(), Store(tmp_path / "store")
+    running, queued = (server.upload(new_video(length)) for length in ("long", "short"))
+    worker_that_began(server, running)
+    paths = {id: f"/v1/jobs/{Jobs(store).of_video(id)[0].id}" for id in (queued, running)}
+    for id, path in paths.items():
+        assert server.http.delete(path).json()["status"] == server.status(id) == "cancelled"
+    until(lambda: re.search(rf"video={running} job=\w+ stopped", server.log))
+    until(lambda: not store.keys("claims"))
+    assert (store.keys("pending"), store.keys(f"features/{queued}")) == ([], [])
+    assert len(server.http.get("/v1/videos?status=cancelled").json()["items"]) == 2
+
+    # Reports that a power cut has damaged are cleared away.
+    for number, content in enumerate((b"", b'{"kind": "ext')):
+        store.put(f"reports/{paths[queued].rpartition('/')[2]}.{number}", content)
+    until(lambda: not store.keys("reports"))
+
+    assert server.http.get(f"/v1/videos/{running}/descriptors").status_code == 202
+    assert_undisturbed(server, running)
+    assert server.http.delete(paths[running]).json()["status"] == "done"
+    assert server.http.delete(f"/v1/jobs/{queued}-{'0' * 12}").status_code == 404

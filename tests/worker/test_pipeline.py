@@ -1,9 +1,4 @@
-"""The pipeline and its pool, on a textured square whose motion is known."""
-
-import multiprocessing
-import os
-import signal
-from pathlib import PosixPath
+"""The pipeline, on a textured square whose motion is known."""
 
 import av
 import cv2
@@ -12,18 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kinesight.clips import Clip
-from kinesight.errors import UsageError
-from kinesight.features import Features
 from kinesight.presets import Preset
 from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
 from kinesight.specs.backbones import RESNET18
-from kinesight.specs.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures, OnnxSaliency
+from kinesight.specs.teachers import MOTION_SALIENCY, TRAJECTORIES, FlowFeatures
 from kinesight.store import Store
 from kinesight.video import open_video, video_id
 from kinesight_worker.pipeline import Pipeline
-from kinesight_workflows.executors import pool
-from kinesight_workflows.executors.pool import extract_files
 
 SETTINGS = Settings(threads=1)
 PRESET = Preset(backbone=RESNET18, teachers=(MOTION_SALIENCY, TRAJECTORIES))
@@ -142,73 +133,6 @@ def test_flow_features_tell_left_from_right(tmp_path):
     )
     right, left, right_again = (features.descriptor(clip, FlowFeatures()) for clip in clips)
     assert np.linalg.norm(right - right_again) < np.linalg.norm(right - left) / 2
-
-
-class FatalPath(PosixPath):
-    """Kills the process that receives it."""
-
-    def __reduce__(self):
-        return signal.raise_signal, (signal.SIGKILL,)
-
-
-def test_the_pool_names_what_fails_and_goes_on(long_video, tmp_path):
-    good, text = write_square(tmp_path / "good.avi", 1), tmp_path / "text.mp4"
-    text.write_text("no video")
-    damaged, content = tmp_path / "damaged.avi", bytearray(long_video.read_bytes())
-    with av.open(long_video) as container:
-        packet = list(container.demux())[100]
-    content[packet.pos : packet.pos + packet.size] = bytes(packet.size)
-    damaged.write_bytes(content)
-    items = [
-        (FatalPath("fatal.mp4"), Clip("fatal")),
-        (text, Clip(video_id(text))),
-        (damaged, Clip(video_id(damaged), 3, 4)),
-        (damaged, Clip(video_id(damaged), 21, 22)),
-        (good, Clip(video_id(good))),
-        (good, Clip(video_id(good))),
-    ]
-    steps = []
-    failures = extract_files(items, tmp_path / "store", PRESET, Settings(threads=2), steps.append)
-    assert {failure.clip for failure in failures} == {clip for _, clip in items[:3]}
-    reasons = {failure.path.name: str(failure.error) for failure in failures}
-    assert "crashed" in reasons["fatal.mp4"]
-    assert all(name in reason for name, reason in reasons.items())
-    features = Features(Store(tmp_path / "store"), PRESET)
-    assert [features.has(clip) for _, clip in items] == [False] * 3 + [True] * 3
-    assert sum(steps) == 6
-    assert not multiprocessing.active_children()
-
-    # Had it started a process for this stored clip, the path would have killed it.
-    assert not extract_files([(items[0][0], items[4][1])], tmp_path / "store", PRESET, SETTINGS)
-
-
-def test_processes_share_a_long_video_and_store_the_same(tmp_path, monkeypatch):
-    video = write_square(tmp_path / "a.avi", 35, rate=15)
-    _, *clips = extracted(video, tmp_path / "alone", (), (19, 21), (29.5, 31))
-    monkeypatch.setattr(pool, "_SECONDS_ALONE", 0)
-    steps, processes = [], set()
-
-    def on_progress(step):
-        steps.append(step)
-        processes.update(multiprocessing.active_children())
-
-    items = [(video, clip) for clip in clips]
-    assert not extract_files(items, tmp_path / "shared", PRESET, Settings(threads=2), on_progress)
-    assert len(processes) == 2
-    assert stored(tmp_path / "shared") == stored(tmp_path / "alone")
-    assert (min(steps), sum(steps)) == (0, 3)
-
-
-def test_many_threads_start_no_more_processes_than_memory_holds():
-    gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    assert gigabytes / 3 < pool.process_count(Settings(threads=10_000, device="cpu")) < gigabytes
-
-
-def test_a_fault_that_is_not_the_videos_ends_the_run(long_video, tmp_path):
-    preset = Preset(teachers=(OnnxSaliency(path=tmp_path / "gone.onnx", sha256="0"),))
-    with pytest.raises(UsageError, match=r"gone\.onnx"):
-        extract_files([(long_video, Clip(video_id(long_video)))], tmp_path, preset, SETTINGS)
-    assert not multiprocessing.active_children()
 
 
 @pytest.mark.parametrize("rate", [1, 30, 240])

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from kinesight.arrays import Arrays
-from kinesight.clips import Clip
+from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
 from kinesight.sampling.chunks import working_size
@@ -18,7 +18,7 @@ from kinesight.sampling.feature_files import read_features
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
 from kinesight.specs.base import Spec
-from kinesight.specs.teachers import TeacherSpec
+from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.store import Store
 from kinesight.video import Source, Video, open_video
 from kinesight_worker.backbones import Backbone
@@ -36,6 +36,8 @@ class Pipeline:
     def __init__(self, store: Store, preset: Preset, settings: Settings) -> None:
         self.features = Features(store, preset)
         self.settings = settings
+        # Of video that no teacher had seen before.
+        self.seconds_seen = 0.0
         self.teacher = cache(partial(create_teacher, settings=settings))
         self.network = cache(partial(Backbone, settings=settings))
         cv2.setNumThreads(settings.threads)
@@ -169,6 +171,8 @@ class _Extraction:
     def _save(self, spec: Spec, ticks: range, arrays: Arrays) -> None:
         self._store.put_arrays(feature_key(self._video_id, spec, ticks), arrays)
         del self.missing[spec, ticks]
+        if spec == THUMBNAILS:  # Every preset has these, of every chunk.
+            self._pipeline.seconds_seen += len(ticks) / TICKS_PER_SECOND
 
 
 def _in_second_pass(item: TeacherChunk) -> bool:

@@ -1,10 +1,12 @@
 """`kinesight serve`, `predictor` and `worker`: the processes that keep running."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kinesight.resources import thread_limits
 from kinesight_cli.output import note
 
 app = typer.Typer()
@@ -53,8 +55,5 @@ def worker(
 
 
 def _one_thread_per_library() -> None:
-    """Cores are shared out by request and by job. Libraries read these when they are imported."""
-    import os
-
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[name] = "1"
+    """Cores are shared out by request and by job."""
+    os.environ.update(thread_limits(1))

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from kinesight.clips import Clip
 from kinesight.errors import VideoError
 from kinesight.features import Features
-from kinesight.jobs.attempts import up_to_date
-from kinesight.jobs.records import Job, Kind, Problem, Status
+from kinesight.jobs.claims import up_to_date
+from kinesight.jobs.records import Job, Problem, Status
+from kinesight.jobs.subjects import SubjectType
 from kinesight_services.failures import documented
 from kinesight_services.service import CurrentService, Service
 
@@ -19,8 +20,10 @@ router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
 class JobAnswer(BaseModel):
     id: str
-    kind: Kind
-    video_id: str
+    kind: str = Field(description="`extraction` or `timeline`.")
+    subject_type: SubjectType
+    subject: str = Field(description="A video's id, or the name of a data set or camera.")
+    video_id: str | None
     start: float | None
     end: float | None
     status: Status
@@ -38,6 +41,12 @@ LATER: dict[int | str, dict[str, Any]] = {
 def get_job(id: str, service: CurrentService) -> JobAnswer:
     """A job's status and progress, with its result or the reason for its failure."""
     return _answer(up_to_date(service.store, service.jobs.get(id)))
+
+
+@router.delete("/{id}", responses=documented(404))
+def cancel_job(id: str, service: CurrentService) -> JobAnswer:
+    """Cancels a queued or running job. One that has ended stays as it is."""
+    return _answer(service.cancel(id))
 
 
 def later(job: Job) -> JSONResponse:

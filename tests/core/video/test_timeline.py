@@ -112,7 +112,7 @@ def test_stopping_every_second_changes_nothing(predictor, data, idle, write_vide
     pictures = [*idle(1), *walk[:60], *idle(0.9), *bend, *idle(1.5)]
     slower = [pictures[at * RATE // rate] for at in range(len(pictures) * rate // RATE)]
     video, saved, parts = write_video(slower, rate=rate, g="40"), "{}", 0
-    while (so_far := PartialTimeline.model_validate_json(saved)).tracker:
+    while (so_far := PartialTimeline.model_validate_json(saved)).segmenter:
         saved = extended(so_far, predictor, video, stop_after_seconds=0).model_dump_json()
         parts += 1
     assert parts >= len(pictures) // RATE

@@ -5,19 +5,28 @@ Celery only carries job ids. Messages are acknowledged early and never redeliver
 """
 
 import logging
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from billiard.process import current_process
-from celery import Celery
+from celery import Celery, shared_task, signals
 from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from kinesight.errors import UnavailableError, UsageError
+from kinesight.errors import KinesightError, UnavailableError, UsageError
+from kinesight.jobs.claims import record_crash
+from kinesight.jobs.crashes import crash_of_exit
+from kinesight.jobs.logs import start_logging
 from kinesight.settings import ServiceSettings
+from kinesight.store import Store
+
+if TYPE_CHECKING:
+    from kinesight_workflows.handlers import Runner
 
 log = logging.getLogger("kinesight.jobs")
 
@@ -34,7 +43,7 @@ class CeleryQueue:
             )
         self._settings = settings
         self._node = f"kinesight@{socket.gethostname()}"
-        self._app = Celery("kinesight", broker=url, set_as_current=False)
+        self._app = Celery("kinesight", broker=url, include=[__name__], set_as_current=False)
         self._app.conf.update(
             task_default_queue=_QUEUE,
             task_ignore_result=True,
@@ -42,6 +51,9 @@ class CeleryQueue:
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
             broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 3},
+            # Neither CUDA nor the store's client survives a fork, and macOS does not fork at all.
+            worker_pool_start_method="spawn",
+            worker_proc_alive_timeout=120,
             worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
             worker_hijack_root_logger=False,
@@ -62,23 +74,22 @@ class CeleryQueue:
         with self._connection() as connection:
             return connection.default_channel.queue_declare(_QUEUE).message_count
 
-    def worker_answers(self) -> bool:
-        """Whether a worker on this machine is connected to the broker."""
+    def worker_answers(self, *, anywhere: bool = False) -> bool:
+        """Whether a worker on this machine, or else on any, is connected to the broker."""
+        nodes = None if anywhere else [self._node]
         with self._connection() as connection:
-            return bool(self._app.control.ping([self._node], timeout=5, connection=connection))
+            return bool(self._app.control.ping(nodes, timeout=5, limit=1, connection=connection))
 
     def work(self, processes: int) -> None:
         """Runs jobs until SIGTERM or Ctrl-C, which let the tasks in hand finish."""
-        from kinesight_workflows.handlers import Runner
+        store = Store(self._settings.store_url)
 
-        # Made in each child, since neither CUDA nor the store's client survives a fork.
-        runner = cache(lambda: Runner(self._settings, current_process().index))
-
-        @self._app.task(name=_TASK, shared=False)
-        def run_job(job_id: str) -> None:
-            if job := runner().run(job_id):
-                with suppress(UnavailableError):
-                    self.send(job_id, urgent=job.is_urgent)
+        @signals.task_failure.connect(weak=False)
+        def on_lost_process(exception: Exception, args: list[str], **_: object) -> None:
+            # Celery gives the signal only in its message.
+            found = re.search(r"signal (\d+)", str(exception))
+            with suppress(KinesightError):
+                record_crash(store, args[0], crash_of_exit(-int(found[1]) if found else 1))
 
         log.info("Taking jobs, %d at a time.", processes)
         self._app.Worker(
@@ -98,3 +109,21 @@ class CeleryQueue:
             except (KombuError, RedisError, OSError) as error:
                 connection.collect()
                 raise UnavailableError(f"The broker failed: {error}") from error
+
+
+@shared_task(name=_TASK)
+def run_job(job_id: str) -> None:
+    """At the top level of its module, where a spawned process can import it."""
+    runner, queue = _this_process()
+    if job := runner.run(job_id):
+        with suppress(UnavailableError):
+            queue.send(job_id, urgent=job.is_urgent)
+
+
+@cache
+def _this_process() -> tuple["Runner", CeleryQueue]:
+    from kinesight_workflows.handlers import Runner
+
+    start_logging()
+    settings = ServiceSettings().with_threads(1)
+    return Runner(settings, current_process().index), CeleryQueue(settings)

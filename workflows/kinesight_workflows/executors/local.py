@@ -1,0 +1,190 @@
+"""The supervisor of worker processes on this machine, for commands and for `serve`."""
+
+import heapq
+import itertools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from kinesight.errors import KinesightError
+from kinesight.jobs.claims import give_back, record_crash
+from kinesight.jobs.crashes import CrashError, crash_of_exit
+from kinesight.resources import memory_limit_bytes, thread_limits
+from kinesight.settings import ServiceSettings, Settings
+from kinesight.store import Store
+from kinesight_workflows.executors import child
+from kinesight_workflows.handlers import Runner
+
+Result = TypeVar("Result")
+
+# While one process has the GPU the others decode and track. Each holds its own copy of the models.
+_PROCESSES_PER_GPU = 4
+# A process's peak with room to spare. Many laptops have more threads than they have of these.
+_BYTES_PER_PROCESS = 3 * 2**29
+
+
+def process_count(settings: Settings) -> int:
+    """How many videos this machine should extract at once. It needs the worker extra."""
+    import psutil
+
+    from kinesight_worker.networks.network import cuda_devices
+
+    memory = min(psutil.virtual_memory().total, memory_limit_bytes())
+    fitting = max(1, int(memory // _BYTES_PER_PROCESS))
+    return min(settings.threads, fitting, cuda_devices(settings) * _PROCESSES_PER_GPU or fitting)
+
+
+class Process:
+    """A process that keeps a copy of `state` between calls. It starts when it is called.
+
+    It is a fresh interpreter that, unlike those of `multiprocessing`, does not run the user's
+    script again.
+    """
+
+    def __init__(self, state: object, settings: Settings) -> None:
+        self._state, self._settings = state, settings
+        self._popen: Any = None
+        self._lock, self._closed = threading.Lock(), False
+
+    def call(
+        self,
+        function: Callable[..., Result],
+        *arguments: object,
+        on_progress: Callable[[float], None] | None = None,
+    ) -> Result:
+        """Runs `function(state, *arguments)` there, with `on_progress` last if it is given.
+
+        Any fault is raised as a KinesightError, and the death of the process as a CrashError.
+        """
+        try:
+            with self._lock:
+                if self._closed:
+                    raise CrashError("its process was stopped.")
+                if not self._popen or self._popen.poll() is not None:
+                    self._start()
+            child.send(self._popen.stdin, function, arguments, bool(on_progress))
+            while (answer := pickle.load(self._popen.stdout))[0] == "progress" and on_progress:
+                on_progress(answer[1])
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
+            status = self._stop(after_seconds=5)
+            if status is None:
+                raise CrashError(f"its process could not be started ({error}).") from None
+            raise crash_of_exit(status) from None
+        if answer[0] == "error":
+            raise answer[1]
+        return answer[1]
+
+    def close(self) -> None:
+        """Writes to the store are atomic, so nothing is harmed by stopping midway."""
+        with self._lock:
+            self._closed = True
+        self._stop()
+
+    def _start(self) -> None:
+        self._stop()
+        self._popen = None
+        environment = os.environ | thread_limits(self._settings.threads)
+        environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
+        # Kernels look for their cache on import, before any settings can be passed to them.
+        environment["KINESIGHT_CACHE_DIR"] = str(self._settings.cache_dir)
+        self._popen = subprocess.Popen(
+            [sys.executable, "-P", "-m", child.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+        )
+        child.send(self._popen.stdin, self._state)
+
+    def _stop(self, after_seconds: float = 0) -> int | None:
+        if not self._popen:
+            return None
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(after_seconds)
+        with suppress(OSError), self._popen:
+            self._popen.kill()
+        return self._popen.wait()
+
+
+class Pool:
+    """Hands each piece of work a process of its own, so a crash is blamed on the right one."""
+
+    def __init__(self, processes: Iterable[Process]) -> None:
+        self._processes = list(processes)
+        self._idle = self._processes[::-1]
+        self._queue: list[tuple[bool, int, Callable[[Process], None]]] = []
+        self._order, self._lock = itertools.count(), threading.Lock()
+
+    def submit(self, work: Callable[[Process], None], *, urgent: bool = False) -> None:
+        """`work` runs in a thread of this process, and must not raise."""
+        with self._lock:
+            heapq.heappush(self._queue, (not urgent, next(self._order), work))
+            if self._idle:
+                threading.Thread(target=self._feed, args=(self._idle.pop(),), daemon=True).start()
+
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    def retire(self, process: Process) -> None:
+        """Goes on without a process that is in use, unless it is the last."""
+        with self._lock:
+            if len(self._processes) > 1:
+                self._processes.remove(process)
+                process.close()
+
+    def close(self) -> None:
+        with self._lock:
+            processes, self._processes, self._idle = self._processes, [], []
+        for process in processes:
+            process.close()
+
+    def _feed(self, process: Process) -> None:
+        while True:
+            with self._lock:
+                if process not in self._processes:
+                    return
+                if not self._queue:
+                    self._idle.append(process)
+                    return
+                *_, work = heapq.heappop(self._queue)
+            work(process)
+
+
+class LocalQueue(Pool):
+    """The queue and the workers of a server that has no broker."""
+
+    def __init__(self, store: Store, settings: ServiceSettings, processes: int) -> None:
+        share = settings.with_threads(1)
+        super().__init__(Process(Runner(share, number), share) for number in range(processes))
+        self._store = store
+        self._held: dict[Process, str] = {}
+
+    def send(self, job_id: str, *, urgent: bool = False) -> None:
+        # A process that is still starting has its job, but has not claimed it yet.
+        if job_id not in self._held.copy().values():
+            self.submit(partial(self._run, job_id), urgent=urgent)
+
+    def close(self) -> None:
+        """Stops at once. Work is saved chunk by chunk, and goes on at the next start."""
+        super().close()
+        for job_id in self._held.copy().values():
+            with suppress(KinesightError):
+                give_back(self._store, job_id)
+
+    def _run(self, job_id: str, process: Process) -> None:
+        self._held[process], again = job_id, None
+        try:
+            again = process.call(Runner.run, job_id)
+        except KinesightError as crash:
+            if not self._processes:  # The queue is closing, and will give the job back.
+                return
+            with suppress(KinesightError):
+                record_crash(self._store, job_id, crash)
+        del self._held[process]
+        if again:
+            self.send(job_id, urgent=again.is_urgent)

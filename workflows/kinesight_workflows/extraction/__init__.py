@@ -1,0 +1,1 @@
+"""The two ways in which `extract_clips` gets its work done."""
