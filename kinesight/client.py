@@ -21,6 +21,8 @@ _ERRORS: dict[int, type[errors.KinesightError]] = {
     401: errors.UsageError,
     403: errors.UsageError,
     404: errors.NotFoundError,
+    408: errors.UnavailableError,
+    409: errors.ConflictError,
     413: errors.LimitError,
     422: errors.VideoError,
     503: errors.UnavailableError,
@@ -76,12 +78,15 @@ class Client:
         return self._request("GET", _video_path(id)).json()
 
     def wait(self, id: str) -> Answer:
-        """The video once its extraction is done. Raises the reason if it has failed."""
-        while (video := self.video(id))["status"] not in ("done", "failed"):
-            time.sleep(_POLL_SECONDS)
-        if video["status"] == "failed":
-            raise _error(errors.VideoError, video["error"])
-        return video
+        """The video once its extraction is done. Raises if that failed or was cancelled."""
+        return self._done(_video_path(id))
+
+    def job(self, id: str) -> Answer:
+        return self._request("GET", _job_path(id)).json()
+
+    def cancel(self, id: str) -> None:
+        """Cancels a job. `retry`, or repeating the request that began it, starts it again."""
+        self._request("DELETE", _job_path(id))
 
     def predictions(self, id: str, **options: Any) -> Answer:
         """As `predict`, for a stored video, and with mode="exact". Waits for any job."""
@@ -95,7 +100,10 @@ class Client:
     def set_labels(
         self, id: str, labels: Sequence[str], *, replace: bool = True, **row: Any
     ) -> Answer:
-        """Adds a stored video to a data set, or corrects it there. `row` is as in `upload`."""
+        """Adds a stored video to a data set, or corrects it there. `row` is as in `upload`.
+
+        With `expected_labels`, raises ConflictError if the row has other labels by now.
+        """
         body = _given(row) | {"labels": [labels] if isinstance(labels, str) else list(labels)}
         path = f"{_video_path(id)}/labels"
         return self._request("PUT", path, json=body, params={"replace": replace}).json()
@@ -133,7 +141,20 @@ class Client:
     def _when_ready(self, path: str, query: dict[str, Any]) -> httpx.Response:
         while (response := self._request("GET", path, params=_given(query))).status_code == 202:
             time.sleep(_POLL_SECONDS)
+            # Repeating the request any sooner would restart a job that was cancelled.
+            self._done(_job_path(response.json()["id"]))
         return response
+
+    def _done(self, path: str) -> Answer:
+        """Waits for a video or a job to end."""
+        while (answer := self._request("GET", path).json())["status"] in ("queued", "running"):
+            time.sleep(_POLL_SECONDS)
+        if answer["status"] == "cancelled":
+            message = f"The work on {answer.get('name', answer['id'])} was cancelled."
+            raise _error(errors.VideoError, {"code": "cancelled", "message": message})
+        if answer["status"] == "failed":
+            raise _error(errors.VideoError, answer["error"])
+        return answer
 
     def _send_file(self, path: str, video: Path, name: str | None, **parts: Any) -> httpx.Response:
         try:
@@ -180,7 +201,7 @@ class Client:
 
 
 def _pause_after(response: httpx.Response) -> float | None:
-    if response.status_code not in (502, 503, 504):
+    if response.status_code not in (408, 502, 503, 504):
         return None
     hint = response.headers.get("Retry-After", "")
     return float(hint) if hint.isdecimal() else 1.0
@@ -194,6 +215,10 @@ def _error(kind: type[errors.KinesightError], problem: Answer) -> errors.Kinesig
 
 def _video_path(id: str) -> str:
     return f"/v1/videos/{quote(id, safe='')}"
+
+
+def _job_path(id: str) -> str:
+    return f"/v1/jobs/{quote(id, safe='')}"
 
 
 def _dataset_path(name: str) -> str:

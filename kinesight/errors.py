@@ -23,6 +23,13 @@ class NotFoundError(KinesightError):
     http_status = 404
 
 
+class ConflictError(KinesightError):
+    """What was to be changed has been changed by someone else since it was read."""
+
+    code = "conflict"
+    http_status = 409
+
+
 class VideoError(KinesightError):
     """The file is no video, or is damaged or cut short. Trying again will not help."""
 

@@ -8,16 +8,18 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import safetensors
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Clip, ticks_between
 from kinesight.descriptors.describe import describe
-from kinesight.errors import NotFoundError
+from kinesight.errors import FormatError, NotFoundError
 from kinesight.sampling.chunks import chunks_touching
 from kinesight.specs.base import Spec
 from kinesight.specs.descriptor_options import DescriptorOptions
 from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
-from kinesight.store import Store
+from kinesight.storage.catalogue import Catalogue
+from kinesight.store import Entry, Store
 
 if TYPE_CHECKING:
     from kinesight.presets import Preset
@@ -38,6 +40,19 @@ class Facts:
 
     def ticks(self, clip: Clip) -> range:
         return ticks_between(clip.start, clip.end, self.seconds)
+
+
+def facts_key(video_id: str) -> str:
+    return f"features/{video_id}/facts.json"
+
+
+def rebuild_facts(store: Store, video_id: str) -> Facts | None:
+    """Writes the facts of an uploaded video again, from its record. None for any other video."""
+    if not (video := Catalogue(store).find(video_id)):
+        return None
+    facts = Facts(video.width, video.height, video.seconds, video.name)
+    store.put_json(facts_key(video_id), asdict(facts))
+    return facts
 
 
 def feature_key(video_id: str, spec: Spec, ticks: range) -> str:
@@ -68,10 +83,16 @@ class Features:
         self.preset = preset
 
     def facts(self, video_id: str) -> Facts:
-        return Facts(**self.store.get_json(f"features/{video_id}/facts.json"))
+        key = facts_key(video_id)
+        try:
+            return self.store.parse(key, self.store.get(key), Facts)
+        except FormatError:
+            if facts := rebuild_facts(self.store, video_id):
+                return facts
+            raise
 
     def put_facts(self, video_id: str, facts: Facts) -> None:
-        self.store.put_json(f"features/{video_id}/facts.json", asdict(facts))
+        self.store.put_json(facts_key(video_id), asdict(facts))
 
     def ticks(self, clip: Clip) -> range:
         return self.facts(clip.video_id).ticks(clip)
@@ -80,7 +101,7 @@ class Features:
         """Whether nothing is missing for these clips of one video."""
         try:
             return not self.missing(clips, self.facts(clips[0].video_id))
-        except NotFoundError:
+        except (NotFoundError, FormatError):
             return False
 
     def wanted(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
@@ -96,10 +117,22 @@ class Features:
         return list(dict.fromkeys(pieces))
 
     def missing(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
+        """What has to be extracted: features that are absent, empty or cut short."""
         video_id = clips[0].video_id
-        stored = set(self.store.keys(f"features/{video_id}"))
+        stored = {entry.key: entry for entry in self.store.entries(f"features/{video_id}")}
         wanted = self.wanted(clips, facts)
-        return [piece for piece in wanted if feature_key(video_id, *piece) not in stored]
+        return [p for p in wanted if not self._is_whole(stored.get(feature_key(video_id, *p)))]
+
+    def _is_whole(self, entry: Entry | None) -> bool:
+        if not entry or not self.store.folder:
+            return bool(entry and entry.size)
+        # Features are not flushed to disk, so a power cut can shorten them. This reads the header
+        # alone, and compares the file's length with it.
+        try:
+            with safetensors.safe_open(self.store.folder / entry.key, "numpy"):
+                return True
+        except (safetensors.SafetensorError, FileNotFoundError):
+            return False
 
     def encoding(self, clip: Clip) -> Arrays:
         """The backbone's outputs, and the `frames` of each further one as `fused_1` and so on."""

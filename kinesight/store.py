@@ -1,5 +1,6 @@
 """The store: keys and bytes in a folder or an S3 bucket."""
 
+import hashlib
 import io
 import json
 import os
@@ -8,15 +9,15 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import datetime
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import LocalStore, S3Store
+from obstore.store import LocalStore
 from pydantic import TypeAdapter
 
 from kinesight.arrays import Arrays
@@ -25,23 +26,16 @@ from kinesight.errors import (
     NotFoundError,
     StoreRefusedError,
     UnavailableError,
-    UsageError,
 )
+from kinesight.settings import Settings
+from kinesight.storage import s3
+from kinesight.storage.remote import BLOCK_BYTES, BlockCache, RemoteFile
 
 Record = TypeVar("Record")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 FORMAT_VERSION = 1
 _FORMAT_KEY = "kinesight-store.json"
-_READ_AHEAD_BYTES = 2**21
-# The S3 client takes its credentials from any of these sets of variables.
-_CREDENTIAL_SOURCES = (
-    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
-    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
-    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
-    ("AWS_METADATA_ENDPOINT",),
-)
 
 
 @dataclass(frozen=True)
@@ -60,20 +54,24 @@ class Store:
     def __init__(self, url: str | Path) -> None:
         self.url = str(url)
         self.folder = None if "://" in self.url else Path(url).expanduser().absolute()
+        self._bucket = cache(partial(s3.connect, self.url))
         with self._errors(_FORMAT_KEY):
-            self._objects = LocalStore(self.folder, mkdir=True) if self.folder else _s3(self.url)
-        if not self.exists(_FORMAT_KEY):
-            try:
-                self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION})
-            except NotFoundError:
-                raise UsageError(f"The bucket of the store {self.url} does not exist.") from None
+            self._objects = (
+                LocalStore(self.folder, mkdir=True)
+                if self.folder
+                else self._bucket(s3.ANSWER_SECONDS)
+            )
         self._check_format()
 
     def _check_format(self) -> None:
-        try:
-            found = int(self.get_json(_FORMAT_KEY)["format_version"])
-        except (ValueError, KeyError, TypeError):
-            raise FormatError(f"{_FORMAT_KEY} in the store {self.url} is damaged.") from None
+        found = 0
+        # Some services make a bucket at the first write, and refuse to read from it until then.
+        if self.exists(_FORMAT_KEY):
+            with suppress(ValueError, KeyError, TypeError):
+                found = int(self.get_json(_FORMAT_KEY)["format_version"])
+        if not found:
+            # A damaged marker is written again too, as there has been only one format.
+            self.put_json(_FORMAT_KEY, {"format_version": FORMAT_VERSION}, durable=True)
         if found > FORMAT_VERSION:
             raise FormatError(
                 f"The store {self.url} has format {found}, and this release reads up to "
@@ -83,8 +81,10 @@ class Store:
     def put(self, key: str, content: bytes | Path | BinaryIO, *, durable: bool = False) -> None:
         """`durable` is for what cannot be computed again: it outlasts a power cut."""
         with self._errors(key):
-            # Each part in flight is held in memory.
-            self._objects.put(key, content, max_concurrency=4)
+            objects = self._objects
+            if not self.folder:
+                objects = self._bucket(s3.answer_seconds(_size(content)))
+            objects.put(key, content, chunk_size=s3.PART_BYTES, max_concurrency=s3.PARTS_IN_FLIGHT)
             if durable and self.folder and os.name == "posix":
                 _flush_to_disk(self.folder / key)
                 _flush_to_disk((self.folder / key).parent)
@@ -131,8 +131,11 @@ class Store:
         return None
 
     @contextmanager
-    def open(self, key: str) -> Iterator[io.BufferedReader]:
-        """The object as a seekable file, fetched as it is read."""
+    def open(self, key: str, *, cached: bool = False) -> Iterator[io.BufferedReader]:
+        """The object as a seekable file, fetched as it is read.
+
+        With `cached`, what is fetched from a bucket is kept on this machine's disk.
+        """
         if self.folder:
             with self._errors(key):
                 file = (self.folder / key).open("rb")
@@ -140,21 +143,41 @@ class Store:
                 yield file
             return
 
-        def fetch(start: int, length: int) -> bytes:
-            with self._errors(key):
-                return self._objects.get_range(key, start=start, length=length).to_bytes()
+        entry = self.entry(key)
 
-        remote = _RemoteFile(self.entry(key).size, fetch)
+        def fetch(number: int) -> bytes:
+            start = number * BLOCK_BYTES
+            with self._errors(key):
+                end = min(start + BLOCK_BYTES, entry.size)
+                return self._objects.get_range(key, start=start, end=end).to_bytes()
+
+        def fetch_once(number: int) -> bytes:
+            return self._blocks.get(f"{key} {entry.tag} {number}", partial(fetch, number))
+
+        remote = RemoteFile(entry.size, fetch_once if cached else fetch)
         try:
-            yield io.BufferedReader(remote, _READ_AHEAD_BYTES)
+            yield io.BufferedReader(remote, 2**16)
         finally:
             # To a decoder an outage looks like a damaged video, which would fail it for good.
             if remote.failure:
                 raise remote.failure
 
+    @cached_property
+    def _blocks(self) -> BlockCache:
+        return BlockCache(Settings().cache_dir / "videos")
+
     def entry(self, key: str) -> Entry:
-        with self._errors(key):
+        with suppress(StoreRefusedError), self._errors(key):
             return _entry(self._objects.head(key))
+        # The answer to a HEAD request has no body, so only a GET says why it was refused.
+        with self._errors(key):
+            return _entry(self._objects.get(key).meta)
+
+    def sha256(self, key: str) -> str | None:
+        """The checksum of what is stored now, or None if the key is absent."""
+        with suppress(NotFoundError), self.open(key) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return None
 
     def exists(self, key: str) -> bool:
         with suppress(NotFoundError):
@@ -166,8 +189,14 @@ class Store:
         """Everything below a prefix of whole path segments, in no particular order."""
         with self._errors(prefix):
             for batch in self._objects.list(prefix, chunk_size=1000):
-                # File managers leave hidden files in folders, and copies carry them along.
-                yield from (_entry(meta) for meta in batch if "/." not in f"/{meta['path']}")
+                yield from (e for e in map(_entry, batch) if self._is_object(e, prefix))
+
+    def _is_object(self, entry: Entry, prefix: str) -> bool:
+        # File managers leave hidden files in folders, and copies carry them along.
+        if "/." in f"/{entry.key}" or entry.key == prefix:
+            return False
+        # A console's folder marker `a/` is listed as an empty `a`, which does not exist.
+        return bool(entry.size or self.folder or self.exists(entry.key))
 
     def keys(self, prefix: str) -> list[str]:
         """All keys below a prefix of whole path segments, in order."""
@@ -178,9 +207,11 @@ class Store:
         with self._errors(prefix):
             return sorted(self._objects.list_with_delimiter(prefix)["common_prefixes"])
 
-    def delete(self, key: str) -> None:
+    def delete(self, key: str, *, durable: bool = False) -> None:
         with suppress(NotFoundError), self._errors(key):
             self._objects.delete(key)
+            if durable and self.folder and os.name == "posix":
+                _flush_to_disk((self.folder / key).parent)
 
     def delete_below(self, prefix: str) -> None:
         for key in self.keys(prefix):
@@ -189,8 +220,8 @@ class Store:
             with suppress(OSError):
                 (self.folder / prefix).rmdir()
 
-    def put_json(self, key: str, value: Any) -> None:
-        self.put(key, json.dumps(value).encode())
+    def put_json(self, key: str, value: Any, *, durable: bool = False) -> None:
+        self.put(key, json.dumps(value).encode(), durable=durable)
 
     def get_json(self, key: str) -> Any:
         return json.loads(self.get(key))
@@ -229,62 +260,23 @@ class Store:
     def _errors(self, key: str) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise NotFoundError(f"{key} is not in the store {self.url}.") from None
         except (BaseError, OSError) as error:
-            cause = str(error).partition("\n")[0].rpartition(" - ")[2]
-            raise UnavailableError(f"The store {self.url} failed on {key}: {cause}") from error
+            if s3.is_refusal(error):
+                message = f"The store {self.url} refused {key}: {s3.cause(error)}"
+                raise StoreRefusedError(message) from error
+            if isinstance(error, FileNotFoundError):
+                raise NotFoundError(f"{key} is not in the store {self.url}.") from None
+            message = f"The store {self.url} failed on {key}: {s3.cause(error)}"
+            raise UnavailableError(message) from error
 
 
-class _RemoteFile(io.RawIOBase):
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size, self._fetch, self._position = size, fetch, 0
-        self.failure: Exception | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._position)
-        if length <= 0 or self.failure:
-            return 0
-        try:
-            buffer[:length] = self._fetch(self._position, length)
-        except (NotFoundError, UnavailableError) as error:
-            self.failure = error
-            raise
-        self._position += length
-        return length
-
-
-def _s3(url: str) -> S3Store:
-    if not url.startswith("s3://"):
-        raise UsageError(f"The store must be a folder or s3://bucket, not {url}.")
-    _require_credentials(url, os.environ)
-    options: Any = {"timeout": "1h", "read_timeout": "60s", "allow_http": True}
-    # Enough for a hiccup. A longer outage is reported, and jobs wait it out.
-    retries: Any = {
-        "max_retries": 6,
-        "retry_timeout": timedelta(seconds=20),
-        "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=2)},
-    }
-    return S3Store.from_url(url, client_options=options, retry_config=retries)
-
-
-def _require_credentials(url: str, variables: Mapping[str, str]) -> None:
-    """With none, the client would ask a cloud's metadata address, and elsewhere wait in vain."""
-    if not any(all(map(variables.get, names)) for names in _CREDENTIAL_SOURCES):
-        raise UsageError(
-            f"The store {url} needs credentials: set AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT for an EC2 instance's role."
-        )
+def _size(content: bytes | Path | BinaryIO) -> int:
+    if isinstance(content, bytes):
+        return len(content)
+    if isinstance(content, Path):
+        return content.stat().st_size
+    start, end = content.tell(), content.seek(0, os.SEEK_END)
+    return end - content.seek(start)
 
 
 def _entry(meta: Mapping[str, Any]) -> Entry:

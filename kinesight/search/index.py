@@ -1,6 +1,7 @@
 """A copy of every extracted clip's vectors in one matrix. Delete its file, and it is rebuilt."""
 
 import hashlib
+import logging
 import os
 import re
 import tempfile
@@ -25,6 +26,7 @@ from kinesight.errors import FormatError, NotFoundError
 from kinesight.features import Features, feature_key
 from kinesight.search.vectors import look_vector, motion_vector
 
+log = logging.getLogger("kinesight.index")
 Aspect = Literal["look", "motion"]
 
 _VERSION = 1
@@ -85,7 +87,7 @@ class SearchIndex:
         self.complete.set()
 
     def nearest(self, query: np.ndarray, aspect: Aspect) -> Iterator[Match]:
-        """Every clip, the most like a unit vector first."""
+        """Every clip, starting with the one most similar to a unit vector."""
         self._load()
         if touched := self._touched.copy():
             self._touched -= touched
@@ -129,8 +131,8 @@ class SearchIndex:
         rows = []
         for match in filter(None, map(pattern.fullmatch, store.keys(f"features/{video_id}"))):
             ticks = range(*map(int, match.groups()))
-            # Half written, deleted or damaged: the write or repair that follows changes the stamp.
-            with suppress(NotFoundError, FormatError):
+            # After a failure, the write or repair that follows changes the stamp.
+            try:
                 steps = store.get_arrays(feature_key(video_id, preset.motion, ticks))["steps"]
                 rows.append(
                     {
@@ -140,6 +142,10 @@ class SearchIndex:
                         "motion": motion_vector(steps).astype(np.float16),
                     }
                 )
+            except NotFoundError:
+                pass  # It is still being extracted, or has been deleted.
+            except FormatError as error:
+                log.warning("A clip is left out of the search: %s", error)
         return rows
 
     def _load(self) -> None:

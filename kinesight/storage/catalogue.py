@@ -2,25 +2,28 @@
 
 import hashlib
 import json
+import logging
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import Annotated, BinaryIO
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from kinesight.clips import Clip, Example, Split, TaskName
-from kinesight.errors import NotFoundError
+from kinesight.errors import FormatError, NotFoundError, VideoError
+from kinesight.settings import Settings
 from kinesight.storage.locks import update
 from kinesight.store import Store
 
+log = logging.getLogger("kinesight.store")
 DEFAULT_DATASET = "default"
 
 
-def _one_spelling(text: str) -> str:
+def _normalised(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
@@ -33,7 +36,7 @@ def _fits_in_a_url(name: str) -> str:
 Text = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=300),
-    AfterValidator(_one_spelling),
+    AfterValidator(_normalised),
 ]
 DatasetName = Annotated[Text, AfterValidator(_fits_in_a_url)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -75,8 +78,8 @@ class DatasetConfig(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    task: TaskName | None = Field(None, description="As labelled if null.")
-    background: Text | None = Field(None, description="The label for nothing happening.")
+    task: TaskName | None = Field(default=None, description="As labelled if null.")
+    background: Text | None = Field(default=None, description="The label for nothing happening.")
 
 
 def is_video_id(text: str) -> bool:
@@ -102,7 +105,7 @@ def _sides_key(dataset: str) -> str:
 
 def _safe_name(name: str) -> str:
     # The digest keeps names apart that a file system would confuse or refuse.
-    digest = hashlib.sha256(_one_spelling(name).encode(errors="replace")).hexdigest()[:12]
+    digest = hashlib.sha256(_normalised(name).encode(errors="replace")).hexdigest()[:12]
     return f"{re.sub('[^a-z0-9]', '', name.lower())[:20] if name.isascii() else ''}-{digest}"
 
 
@@ -118,9 +121,44 @@ class Catalogue:
         self.store.put(record_key(video.id), video.model_dump_json().encode(), durable=True)
 
     def find(self, video_id: str) -> StoredVideo | None:
-        if is_video_id(video_id):
-            content = self.store.find(record_key(video_id))
-            return StoredVideo.model_validate_json(content) if content else None
+        """A damaged record is rebuilt. If the bytes are damaged too, the video counts as absent."""
+        try:
+            key = record_key(video_id)
+            return self.store.read(key, StoredVideo) if is_video_id(video_id) else None
+        except FormatError:
+            return self.rebuild_record(video_id)
+
+    def rebuild_record(self, video_id: str) -> StoredVideo | None:
+        """Writes a video's record again from its bytes and its rows, if the bytes are intact."""
+        from kinesight.video import open_video
+
+        key = f"videos/{video_id}"
+        names = [row.name for row in self.clips(video_id)]
+        with suppress(NotFoundError, ValueError, KeyError):
+            names.append(self.store.get_json(f"features/{video_id}/facts.json")["name"])
+        name = next(filter(None, names), video_id[:12])
+        # The server that accepted the video may have had higher limits than this process.
+        unlimited = Settings(max_video_seconds=2**30, max_frame_pixels=2**30)
+        if self.store.sha256(key) != video_id:
+            return None
+        with (
+            suppress(NotFoundError, VideoError),
+            self.store.open(key, cached=True) as file,
+            open_video(file, name=name, settings=unlimited) as video,
+        ):
+            entry = self.store.entry(key)
+            record = StoredVideo(
+                id=video_id,
+                name=name,
+                bytes=entry.size,
+                width=video.width,
+                height=video.height,
+                seconds=video.seconds,
+                uploaded=entry.modified,
+            )
+            self.store.put(record_key(video_id), record.model_dump_json().encode(), durable=True)
+            log.warning("video=%s had its record rebuilt", video_id)
+            return record
         return None
 
     def video(self, video_id: str) -> StoredVideo:
@@ -128,12 +166,21 @@ class Catalogue:
             return video
         raise NotFoundError(f"There is no video {video_id[:64]}.")
 
+    def is_whole(self, video: StoredVideo) -> bool:
+        """Whether the stored bytes have the length of the upload."""
+        with suppress(NotFoundError):
+            return self.store.entry(f"videos/{video.id}").size == video.bytes
+        return False
+
     def open(self, video_id: str) -> AbstractContextManager[BinaryIO]:
         """The video's bytes, as a source for `open_video`, `Pipeline` and `Predictor`."""
-        return self.store.open(f"videos/{video_id}")
+        # Some formats can be cut short and still play, which would give wrong results silently.
+        if (video := self.find(video_id)) and not self.is_whole(video) and self.find(video_id):
+            raise self.store.damaged(f"videos/{video_id}")
+        return self.store.open(f"videos/{video_id}", cached=True)
 
     def delete(self, video_id: str) -> None:
-        for key in self._label_keys(video_id):
+        for key in self.label_keys(video_id):
             self.store.delete(key)
         self.delete_all_but_labels(video_id)
 
@@ -149,12 +196,42 @@ class Catalogue:
     def put_labels(self, row: LabelledClip) -> None:
         self.store.put(row.key, row.model_dump_json().encode(), durable=True)
 
-    def find_labels(self, dataset: str, clip: Clip) -> LabelledClip | None:
-        return self._row(label_key(dataset, clip))
+    def change_row(
+        self,
+        dataset: str,
+        clip: Clip,
+        change: Callable[[LabelledClip | None], LabelledClip | None],
+        *,
+        replace_damaged: bool = False,
+    ) -> LabelledClip | None:
+        """Adds, edits or removes a row, and loses no edit that another process makes meanwhile.
+
+        `change` is given the present row and returns the new one. None stands for no row.
+        """
+        key = label_key(dataset, clip)
+
+        def changed(content: bytes | None) -> bytes | None:
+            try:
+                known = None if content is None else self.store.parse(key, content, LabelledClip)
+            except FormatError:
+                if not replace_damaged:
+                    raise
+                known = None
+            row = change(known)
+            return row.model_dump_json().encode() if row else None
+
+        content = update(self.store, key, changed)
+        return LabelledClip.model_validate_json(content) if content else None
 
     def clips(self, video_id: str) -> list[LabelledClip]:
-        """A video's rows in all data sets."""
-        return [row for row in map(self._row, self._label_keys(video_id)) if row]
+        """A video's readable rows in all data sets. Training uses `rows`, which skips none."""
+        rows = []
+        for key in self.label_keys(video_id):
+            try:
+                rows.append(self._row(key))
+            except FormatError as error:
+                log.warning("%s", error)
+        return [row for row in rows if row]
 
     def examples(self, dataset: str) -> list[Example]:
         return [Example(r.clip, r.name, r.labels, r.split, r.group) for r in self.rows(dataset)]
@@ -183,19 +260,21 @@ class Catalogue:
         update(self.store, key, merged)
 
     def config(self, dataset: str) -> DatasetConfig:
-        content = self.store.find(_config_key(dataset))
-        return DatasetConfig.model_validate_json(content or b"{}")
+        return self.store.read(_config_key(dataset), DatasetConfig) or DatasetConfig()
 
     def change_config(self, dataset: str, changes: DatasetConfig) -> DatasetConfig:
-        config = self.config(dataset).model_copy(update=changes.model_dump(exclude_unset=True))
-        content = config.model_dump_json().encode()
-        self.store.put(_config_key(dataset), content, durable=True)
-        return config
+        key = _config_key(dataset)
 
-    def _label_keys(self, video_id: str) -> list[str]:
+        def changed(content: bytes | None) -> bytes:
+            config = self.store.parse(key, b"{}" if content is None else content, DatasetConfig)
+            config = config.model_copy(update=changes.model_dump(exclude_unset=True))
+            return config.model_dump_json().encode()
+
+        return DatasetConfig.model_validate_json(update(self.store, key, changed) or b"")
+
+    def label_keys(self, video_id: str) -> list[str]:
         datasets = self.store.children("labels")
         return [key for prefix in datasets for key in self.store.keys(f"{prefix}/{video_id}")]
 
     def _row(self, key: str) -> LabelledClip | None:
-        content = self.store.find(key)
-        return LabelledClip.model_validate_json(content) if content else None
+        return self.store.read(key, LabelledClip)

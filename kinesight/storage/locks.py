@@ -27,7 +27,7 @@ def update(store: Store, key: str, change: Callable[[bytes | None], bytes | None
             if time.monotonic() > deadline:
                 raise UnavailableError(f"The store {store.url} was too slow to change {key}.")
             if new is None:
-                store.delete(key)
+                store.delete(key, durable=True)
             else:
                 store.put(key, new, durable=True)
         return new

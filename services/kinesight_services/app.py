@@ -12,6 +12,7 @@ from fastapi import FastAPI
 
 from kinesight.errors import UsageError
 from kinesight.settings import ServiceSettings
+from kinesight_services.connections import TimedProtocol, connection_limit
 from kinesight_services.failures import HANDLERS, documented
 from kinesight_services.guard import Guard, is_loopback
 from kinesight_services.routes import (
@@ -48,7 +49,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    app.add_middleware(Guard, settings=service.settings)
+    app.add_middleware(Guard, settings=service.settings, store=service.store)
     routers = [predictions.router, jobs.router]
     if service.is_api:
         routers = [videos.router, contents.router, viewing.router, *routers, datasets.router]
@@ -85,8 +86,10 @@ def listen(host: str, port: int, settings: ServiceSettings) -> socket.socket:
 
 
 def serve(service: Service, listener: socket.socket) -> None:
+    connection_limit()
     config = uvicorn.Config(
         create_app(service),
+        http=TimedProtocol,
         log_config=None,
         log_level="warning",
         server_header=False,

@@ -20,6 +20,7 @@ _MEANINGS = {
     401: "The API key is missing or wrong.",
     403: "The key, Host or Origin is not allowed to do this.",
     404: "There is no such thing.",
+    409: "Someone else has changed it since it was read.",
     413: "The body is over the size limit.",
     422: "A field is invalid, or the file is no video, is damaged or is over a limit.",
     503: "The server is full or the store is out of reach. Try again after `Retry-After` seconds.",

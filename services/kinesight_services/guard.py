@@ -1,6 +1,5 @@
 """Decides from its headers alone whether a request may go on, before its body is read."""
 
-import hashlib
 import hmac
 import ipaddress
 import re
@@ -8,12 +7,15 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request, UploadFile
-from pydantic import SecretStr
+from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kinesight.errors import KinesightError, UnavailableError
 from kinesight.settings import ServiceSettings
-from kinesight_services.failures import http_error_answer
+from kinesight.storage.sessions import Sessions
+from kinesight.store import Store
+from kinesight_services.failures import http_error_answer, own_error_answer
 
 SESSION_COOKIE = "kinesight_session"
 UPLOAD_PATHS = ("/v1/videos", "/v1/predictions")
@@ -29,11 +31,6 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def session_token(key: SecretStr) -> str:
-    """What the browser keeps in place of the key, since a <video> tag cannot send a header."""
-    return hmac.new(key.get_secret_value().encode(), b"session", hashlib.sha256).hexdigest()
-
-
 def accept_upload(file: UploadFile, settings: ServiceSettings) -> str:
     """Checks a received file's exact size, and returns its name, which is only ever shown."""
     if (file.size or 0) > settings.max_upload_bytes:
@@ -47,8 +44,8 @@ def _too_large(limit: int) -> HTTPException:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: ServiceSettings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: ServiceSettings, store: Store) -> None:
+        self._app, self._settings, self._store = app, settings, store
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -72,14 +69,18 @@ class Guard:
             await send(message)
 
         try:
-            self._admit(request)
+            await self._admit(request)
             if int(request.headers.get("content-length", 0)) > allowance:
                 raise _too_large(limit)
         except HTTPException as refusal:
             return await (await http_error_answer(request, refusal))(scope, receive, send)
+        except KinesightError:
+            # The caller is not known yet, so the answer does not say where the store is.
+            outage = UnavailableError("The session cannot be checked, as the store has failed.")
+            return await (await own_error_answer(request, outage))(scope, receive, send)
         await self._app(scope, receive_within_limit, send_unsniffable)
 
-    def _admit(self, request: Request) -> None:
+    async def _admit(self, request: Request) -> None:
         path = request.scope["path"]
         is_private = path.startswith("/v1/") or path == "/metrics"
         if not self._settings.api_key and not self._settings.predict_key:
@@ -89,14 +90,14 @@ class Guard:
             if _is_foreign(request, is_private):
                 raise HTTPException(403, "Without an API key, other sites' requests are refused.")
         elif is_private:
-            rights = self._rights(request)
+            rights = await self._rights(request)
             if not rights:
                 message = "This needs an API key, sent as `Authorization: Bearer KEY`."
                 raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
             if rights == "predict" and not _PREDICTING.fullmatch(f"{request.method} {path}"):
                 raise HTTPException(403, "This key may only ask for predictions.")
 
-    def _rights(self, request: Request) -> Literal["all", "predict"] | None:
+    async def _rights(self, request: Request) -> Literal["all", "predict"] | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         sent = token.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
         full, limited = self._settings.api_key, self._settings.predict_key
@@ -105,8 +106,11 @@ class Guard:
         if full and _equal(sent, full.get_secret_value()):
             return "all"
         cookie = request.cookies.get(SESSION_COOKIE)
-        if full and not sent and _equal(cookie, session_token(full)):
-            return None if _is_foreign(request, is_private=True) else "all"
+        # Only the key opens a session, or a cookie could renew itself for ever.
+        signs_in = (request.method, request.scope["path"]) == ("POST", "/v1/session")
+        if full and cookie and not (sent or signs_in or _is_foreign(request, is_private=True)):
+            is_open = await run_in_threadpool(Sessions(self._store, full).is_open, cookie)
+            return "all" if is_open else None
         return None
 
 

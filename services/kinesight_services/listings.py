@@ -13,15 +13,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from kinesight.errors import NotFoundError, UnavailableError, UsageError
+from kinesight.errors import NotFoundError, StoreRefusedError, UnavailableError, UsageError
 from kinesight.jobs.records import Job, Status, overall
-from kinesight.storage.catalogue import LabelledClip, StoredVideo
+from kinesight.storage.catalogue import Catalogue, LabelledClip, StoredVideo
 from kinesight.store import Store
 from kinesight_services.schemas import Dataset, ListedVideo, Page
 
 log = logging.getLogger("kinesight.index")
 
-# A clip is listed under each of its facets, so that any filtered page is one range of an index.
+# A clip has a row for each filter (facet) that finds it, so that a page is one range of an index.
 _ALL, _UNLABELLED, _LABEL = "all", "unlabelled", "label:"
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -71,7 +71,7 @@ class Listings:
         """Reads these keys again. A failure only delays the lists until the next `reconcile`."""
         try:
             self._apply([self._read(key) for key in keys])
-        except UnavailableError as error:
+        except (UnavailableError, StoreRefusedError) as error:
             log.warning("The lists lag behind the store: %s", error)
 
     def reconcile(self) -> None:
@@ -114,6 +114,14 @@ class Listings:
         items = [ListedVideo(**json.loads(body), status=now) for _, body, now in rows[:limit]]
         return Page(items=items, next=_next_cursor(rows, limit))
 
+    def without_jobs(self, video_ids: Collection[str]) -> list[str]:
+        """Those of these videos that have no readable record of an extraction."""
+        rows = self._query(
+            "SELECT value FROM json_each(:ids) WHERE value NOT IN (SELECT video_id FROM jobs)",
+            ids=json.dumps(list(video_ids)),
+        )
+        return [video_id for (video_id,) in rows]
+
     def datasets(self, *, cursor: str | None, limit: int) -> Page[Dataset]:
         rows = self._query(
             "SELECT hex(dataset), dataset, json_group_object(facet, clips) FROM counts "
@@ -143,7 +151,12 @@ class Listings:
 
     def _read(self, key: str) -> tuple[str, bytes | None, str | None]:
         try:
-            return key, *self._store.get_tagged(key)
+            content, tag = self._store.get_tagged(key)
+            # Reading a damaged record through the catalogue rebuilds it.
+            if key.startswith("records/") and not content.endswith(b"}"):
+                Catalogue(self._store).find(Path(key).stem)
+                content, tag = self._store.get_tagged(key)
+            return key, content, tag
         except NotFoundError:
             return key, None, None
 
@@ -189,7 +202,7 @@ class Listings:
 
 def _put_video(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
     database.execute("DELETE FROM videos WHERE id = ?", (Path(key).stem,))
-    if content:
+    if content is not None:
         video = StoredVideo.model_validate_json(content)
         position = f"{round(video.uploaded.timestamp() * 1e6):016x}{video.id[:16]}"
         row = (video.id, position, _status(database, video.id), content)
@@ -199,7 +212,7 @@ def _put_video(database: sqlite3.Connection, key: str, content: bytes | None) ->
 def _put_job(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
     video_id = Path(key).parent.name
     database.execute("DELETE FROM jobs WHERE video_id = ? AND key = ?", (video_id, key))
-    if content and (job := Job.model_validate_json(content)).kind == "extraction":
+    if content is not None and (job := Job.model_validate_json(content)).kind == "extraction":
         database.execute("INSERT INTO jobs VALUES (?, ?, ?)", (video_id, key, job.status))
     status = _status(database, video_id)
     database.execute("UPDATE videos SET status = ? WHERE id = ?", (status, video_id))
@@ -207,7 +220,7 @@ def _put_job(database: sqlite3.Connection, key: str, content: bytes | None) -> N
 
 def _put_clip(database: sqlite3.Connection, key: str, content: bytes | None) -> None:
     database.execute("DELETE FROM clips WHERE key = ?", (key,))
-    if content:
+    if content is not None:
         clip = LabelledClip.model_validate_json(content)
         order = f"{clip.name} {clip.video_id[:16]} {clip.start or 0:012.3f} {clip.end}"
         facets = {_ALL, *([_LABEL + label for label in clip.labels] or [_UNLABELLED])}

@@ -49,14 +49,22 @@ class TimeRange(BaseModel):
 
 
 class Labelling(TimeRange):
-    """A field that is left out keeps its value."""
-
     model_config = ConfigDict(extra="forbid")
 
     dataset: DatasetName | None = Field(None, description="`default` if left out.")
     labels: list[Text] = Field([], max_length=1000)
     split: Split | None = None
     group: Text | None = Field(None, description="Clips of a group stay on one side of a split.")
+
+
+class LabelEdit(Labelling):
+    """A field that is left out keeps its value."""
+
+    expected_labels: list[Text] | None = Field(
+        None,
+        max_length=1000,
+        description="The labels as last read. If the row has others by now, the answer is 409.",
+    )
 
 
 class Upload(TimeRange):

@@ -1,5 +1,6 @@
 """The models that answer requests, and the bound on how many requests they take at once."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -10,19 +11,27 @@ from typing import TypeVar
 
 import anyio
 import cv2
+from fastapi import Request
 
-from kinesight.errors import FormatError, KinesightError, UnavailableError
+from kinesight.errors import FormatError, KinesightError, UnavailableError, UsageError
+from kinesight.inference.model_card import REPORT_FILE, read_card
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import ServiceSettings
-from kinesight.storage.registry import Registry
+from kinesight.storage.registry import Registry, read_metrics
 
 log = logging.getLogger("kinesight.models")
 Result = TypeVar("Result")
 _FALLBACK_PAUSE_SECONDS = 60
+_DAMAGED_PAUSE_SECONDS = 15
 
 
 class BusyError(UnavailableError):
     code = "busy"
+
+
+class AbandonedError(KinesightError):
+    code = "abandoned"
+    http_status = 499
 
 
 class Serving:
@@ -47,9 +56,24 @@ class Serving:
         self._room = settings.threads + settings.max_waiting_predictions
         self._following, self._loading = threading.Lock(), threading.Lock()
         self._published = lru_cache(maxsize=2)(self._load_published)
-        self._refused: dict[str, FormatError] = {}
+        self._refused: dict[str, tuple[str, float]] = {}
         self._fallback_failure = "", 0.0
         self.current = Predictor.load(pinned, self._settings) if pinned else None
+        # Read now, since retraining into the folder would replace them with another model's.
+        self.pinned_metrics = read_metrics(pinned) if pinned else None
+        has_report = pinned and (pinned / REPORT_FILE).is_file()
+        self.pinned_report = (pinned / REPORT_FILE).read_bytes() if pinned and has_report else None
+
+    def share(self, predictor: Predictor) -> None:
+        """Puts a loaded model in the store for the workers, unless it is there already."""
+        version = predictor.card.version
+        if not self._registry.find(version):
+            if read_card(predictor.folder).version != version:
+                raise UsageError(
+                    f"The folder of the model {version} now holds another model, so workers "
+                    "cannot be given this one: restart the server."
+                )
+            self._registry.add(predictor.folder)
 
     def predictor(self, version: str | None = None) -> Predictor:
         """The live model, or a published one by its version. Blocks while one loads."""
@@ -81,15 +105,28 @@ class Serving:
             self.current = predictor
             return predictor
 
-    async def run(self, compute: Callable[[], Result]) -> Result:
-        """Runs `compute` in a thread once a core is free, or refuses if too many are waiting."""
+    async def run(self, request: Request, compute: Callable[[], Result]) -> Result:
+        """Runs `compute` in a thread once a core is free, or refuses if too many are waiting.
+
+        A request whose client hangs up leaves the queue. Its body must have been read already.
+        """
         if not self._room:
             raise BusyError("The predictor is full: try again in a moment.")
+
+        async def cancel_on_disconnect() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            waiting.cancel()
+
         self._room -= 1
-        try:
-            return await anyio.to_thread.run_sync(compute, limiter=self._slots)
-        finally:
-            self._room += 1
+        with anyio.CancelScope() as waiting:
+            watcher = asyncio.create_task(cancel_on_disconnect())
+            try:
+                return await anyio.to_thread.run_sync(compute, limiter=self._slots)
+            finally:
+                watcher.cancel()
+                self._room += 1
+        raise AbandonedError("The client hung up before its turn.")
 
     def _load_fallback(self, build: Callable[[], Path]) -> Predictor:
         """A download that has failed is not tried again for every request."""
@@ -103,10 +140,13 @@ class Serving:
         raise UnavailableError(failure)
 
     def _load_published(self, version: str) -> Predictor:
-        if version not in self._refused:
+        """A damaged model is tried again now and then, as it may have been published again."""
+        failure, until = self._refused.get(version, ("", 0.0))
+        if time.monotonic() >= until:
             try:
                 folder = self._registry.folder(version, self._settings.cache_dir)
                 return Predictor.load(folder, self._settings)
             except FormatError as error:
-                self._refused[version] = error
-        raise FormatError(str(self._refused[version]))
+                failure = str(error)
+                self._refused[version] = failure, time.monotonic() + _DAMAGED_PAUSE_SECONDS
+        raise FormatError(failure)

@@ -1,4 +1,5 @@
 import io
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight.errors import FormatError, NotFoundError, UsageError
-from kinesight.store import Store, _RemoteFile, _require_credentials
+from kinesight.storage import remote
+from kinesight.storage.s3 import answer_seconds, require_credentials
+from kinesight.store import Store
 
 
 def test_of_many_who_create_a_key_one_wins(tmp_path):
@@ -55,17 +58,48 @@ def test_other_addresses_and_newer_formats_are_refused(tmp_path):
 )
 def test_a_bucket_needs_a_whole_set_of_credentials(names):
     variables = dict.fromkeys(names, "given")
-    _require_credentials("s3://bucket", variables)
+    require_credentials("s3://bucket", variables)
     with pytest.raises(UsageError, match="s3://bucket needs credentials"):
-        _require_credentials("s3://bucket", variables | {names[-1]: ""})
+        require_credentials("s3://bucket", variables | {names[-1]: ""})
 
 
 @given(st.lists(st.tuples(st.integers(0, 120), st.integers(0, 60)), max_size=8))
 def test_a_remote_file_reads_like_a_local_one(moves):
     content = bytes(range(100))
-    remote = _RemoteFile(len(content), lambda start, length: content[start : start + length])
-    file = io.BufferedReader(remote, 16)
-    assert file.seek(0, io.SEEK_END) == 100
-    for position, length in moves:
-        file.seek(position)
-        assert file.read(length) == content[position : position + length]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(remote, "BLOCK_BYTES", 24)
+        file = io.BufferedReader(remote.RemoteFile(100, lambda n: content[24 * n :][:24]), 16)
+        assert file.seek(0, io.SEEK_END) == 100
+        for position, length in moves:
+            file.seek(position)
+            assert file.read(length) == content[position : position + length]
+
+
+def test_the_block_cache_is_shared_bounded_and_heals(tmp_path):
+    fetched = []
+
+    def read(number, folder=tmp_path):
+        block = bytes([number]) * 96
+        cache = remote.BlockCache(folder, limit_bytes=1000)
+        assert cache.get(str(number), lambda: fetched.append(number) or block) == block
+
+    for number in (0, 0):
+        read(number)
+    assert fetched == [0]
+    [path] = tmp_path.iterdir()
+    for damaged in (b"", path.read_bytes()[:50], bytes(100)):
+        path.write_bytes(damaged)
+        read(0)
+    assert fetched == [0] * 4
+    os.utime(path, (0, 0))
+    for number in range(1, 30):
+        read(number)
+    assert not path.exists()
+    assert 500 < sum(each.stat().st_size for each in tmp_path.iterdir()) <= 1000
+    read(1, folder=next(tmp_path.iterdir()) / "cannot be made")
+
+
+@pytest.mark.parametrize("size", [4_000_000, 10**10])
+def test_a_write_has_time_to_be_sent_at_60_kilobytes_a_second(size):
+    assert answer_seconds(size) > min(size, 4 * 5 * 2**20) / 60_000
+    assert answer_seconds(1000) == 60

@@ -84,7 +84,7 @@ def test_labels_build_a_data_set_and_can_be_corrected(server, new_video):
         client.set_labels(id, "wave", dataset=name)
         [listed] = [each for each in client.datasets() if each["name"] == name]
         assert listed == {"name": name, "clips": 2, "unlabelled": 1, "labels": {"wave": 1}}
-        whole, ranged = Catalogue(Store(server.store)).examples(name)
+        whole, ranged = Catalogue(Store(server.store)).rows(name)
         assert (whole.labels, whole.split, ranged.clip.start) == (("wave",), "test", 0.5)
 
         row = {"dataset": name, "start": 0.5}

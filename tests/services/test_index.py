@@ -47,7 +47,7 @@ def test_the_index_follows_whatever_others_do_to_the_store(tmp_path_factory, rou
             own = [labels for (name, _), labels in sorted(rows.items()) if name == each.name]
             assert (each.clips, each.unlabelled) == (len(own), own.count([]))
             assert each.labels == Counter(label for labels in own for label in labels)
-            assert [list(e.labels) for e in catalogue.examples(each.name)] == own
+            assert [list(e.labels) for e in catalogue.rows(each.name)] == own
             seen, cursor = [], ""
             while cursor is not None:
                 page = index.clips(each.name, label=None, unlabelled=False, cursor=cursor, limit=2)

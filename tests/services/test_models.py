@@ -57,13 +57,13 @@ def test_models_switch_without_a_failed_request(
     assert server.post(video, "/v1/predictions", {"model": "third"}).status_code == 404
     models("activate", "third", status=1)
 
-    # A live model that is damaged or too new leaves the last good one answering.
+    # A live model that is damaged leaves the last good one answering.
     card = tmp_path / "store" / "models" / "third" / "model.json"
     Registry(Store(tmp_path / "store")).add(renamed_model("third"))
     card.write_text('{"format_version": 99}')
-    assert "format 99" in models("activate", "third", status=1).stdout
+    assert "third/model.json" in models("activate", "third", status=1).stdout
     Registry(Store(tmp_path / "store")).activate("third")
-    until(lambda: "format 99" in server.log)
+    until(lambda: "third/model.json" in server.log)
     assert server.post(video, "/v1/predictions").json()["model"] == "first"
 
 

@@ -198,6 +198,23 @@ def test_a_label_is_fixed_by_keyboard_alone(page, site):
     assert (row["dataset"], row["labels"]) == ("gym", ["=1+1"])
 
 
+def test_a_stale_tab_does_not_overwrite_a_correction(page, site):
+    path = f"/v1/videos/{site.ids['eli_jack']}"
+    page.goto(f"/#/video?id={site.ids['eli_jack']}")
+    field = page.get_by_label("Label of eli_jack.avi")
+    expect(field).to_have_value("jack")
+    site.http.put(f"{path}/labels", json={"dataset": "gym", "labels": ["corrected"]})
+    field.fill("jump")
+    field.press("Enter")
+    expect(page.get_by_text("which now has “corrected”")).to_be_visible()
+    assert site.http.get(path).json()["clips"][0]["labels"] == ["corrected"]
+    page.get_by_role("button", name="Save mine instead").click()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    field.fill("jack")
+    field.press("Enter")
+    until(lambda: site.http.get(path).json()["clips"][0]["labels"] == ["jack"])
+
+
 def test_the_least_sure_clip_comes_first_and_takes_a_guess_as_its_label(page, site):
     def margin(name):
         best, second, _ = site.http.get(f"/v1/videos/{site.ids[name]}/predictions").json()[

@@ -67,6 +67,7 @@ def test_a_predict_key_only_predicts(locked, new_video):
         assert limited.post("/v1/videos", files={"file": video.read_bytes()}).status_code == 403
         for path in ("/v1/videos", "/v1/datasets", f"/v1/videos/{'0' * 64}/file", "/metrics"):
             assert limited.get(path).status_code == 403
+        assert limited.delete(f"/v1/jobs/{'0' * 64}-{'0' * 12}").status_code == 403
         assert limited.post("/v1/session").status_code == 403
 
 

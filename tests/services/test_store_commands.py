@@ -42,7 +42,17 @@ def add_model(store, version, preset=PRESETS["balanced"]):
     folder = store.folder.parent / version
     folder.mkdir()
     write_card(folder, ModelCard(version=version, classes=("a", "b"), preset=preset))
+    (folder / "backbone.onnx").write_text("the same in every model")
+    (folder / "head.onnx").write_text(f"the head of {version}")
+    (folder / "report.html").write_text(f"the report of {version}")
+    (folder / "metrics.json").write_text('{"test": {"accuracy": 0.5}}')
     Registry(store).add(folder)
+    return folder
+
+
+def make_old(store):
+    for path in store.folder.rglob("*"):
+        os.utime(path, (0, 0))
 
 
 def test_usage_adds_up_to_what_is_on_disk(store, run):
@@ -60,15 +70,15 @@ def test_verify_names_each_damaged_object_and_repair_keeps_the_labels(store, run
         store.put(key, store.get(key)[:-1] + b"!")
     assert {problem["key"] for problem in run("verify", status=1)["problems"]} == harmed
     assert store.exists(CURRENT)
-    run("verify", "--repair", status=1)
+    assert all(problem["dropped"] for problem in run("verify", "--repair")["problems"])
     assert not store.exists(CURRENT)
     assert Catalogue(store).find(ID) is None
-    assert len(Catalogue(store).examples("d")) == 1
+    assert len(Catalogue(store).rows("d")) == 1
 
 
 def test_prune_removes_what_is_stale_and_nothing_else(store, run):
-    def features_with(frames):
-        key = feature_key(ID, BACKBONE.model_copy(update={"frames": frames}), range(2))
+    def features_with(**settings):
+        key = feature_key(ID, BACKBONE.model_copy(update=settings), range(2))
         store.put(key, b"x")
         return key
 
@@ -80,7 +90,8 @@ def test_prune_removes_what_is_stale_and_nothing_else(store, run):
         add_model(store, version)
     for version in ("previous", "live"):
         Registry(store).activate(version)
-    features_with(31)
+    features_with(frames=31)
+    custom = features_with(frames=32)
     abandoned = [f"videos/{'b' * 64}", "models/half/head.onnx", "publishing/half"]
     not_ours = [
         "videos/holiday.mp4",
@@ -91,10 +102,9 @@ def test_prune_removes_what_is_stale_and_nothing_else(store, run):
         store.put(key, b"")
     (store.folder / "videos" / f"{'c' * 64}#1").touch()
     (store.folder / "videos" / "take#1").touch()
-    for path in store.folder.rglob("*"):
-        os.utime(path, (0, 0))
+    make_old(store)
     store.put(f"videos/{'d' * 64}", b"still arriving")
-    doomed = {features_with(32), *abandoned, "models/old/model.json", "registry/old.json"}
+    doomed = {features_with(version=1), *abandoned, *store.keys("models/old"), "registry/old.json"}
     doomed.add(f"videos/{'c' * 64}#1")
 
     def files():
@@ -106,3 +116,50 @@ def test_prune_removes_what_is_stale_and_nothing_else(store, run):
     assert run("prune", "--keep-models", 1) == planned | {"dry_run": False}
     assert before - files() == doomed
     assert planned["model_versions"] == ["old"]
+    before = files()
+    run("prune", "--custom-features")
+    assert before - files() == {custom}
+
+
+def test_an_empty_record_is_rebuilt_and_its_video_is_not_pruned(store, run, new_video):
+    content = new_video().read_bytes()
+    id = hashlib.sha256(content).hexdigest()
+    store.put(f"videos/{id}", content)
+    store.put(f"records/{id}.json", b"")
+    make_old(store)
+    run("prune")
+    [problem] = run("verify", "--repair")["problems"]
+    assert (problem["repair"], problem["dropped"]) == ("Rebuilt from the video.", False)
+    run("prune")
+    assert store.get(f"videos/{id}") == content
+    assert store.get_json(f"records/{id}.json")["width"] == 80
+
+
+def test_publishing_again_updates_the_figures_and_leaves_the_weights(store):
+    folder, registry = add_model(store, "v1"), Registry(store)
+    first, head = registry.get("v1"), store.entry("models/v1/head.onnx")
+    (folder / "metrics.json").write_text('{"test": {"accuracy": 0.9}}')
+    (folder / "report.html").write_text("corrected")
+    (folder / "passwords.txt").write_text("not the model's")
+    registry.add(folder)
+    again = registry.get("v1")
+    assert (again.metrics, again.published) == ({"test": {"accuracy": 0.9}}, first.published)
+    assert store.get("models/v1/report.html") == b"corrected"
+    assert store.entry("models/v1/head.onnx") == head
+    assert not store.exists("models/v1/passwords.txt")
+    store.put("models/v1/head.onnx", b"")
+    registry.add(folder)
+    assert registry.damaged_files(again) == []
+
+
+def test_a_failed_fetch_leaves_nothing(store, kinesight, tmp_path):
+    add_model(store, "v1")
+    command = "models", "fetch", "v1", "--out"
+    kinesight(*command, tmp_path / "new" / "model", store_url=store.url)
+    assert (tmp_path / "new" / "model" / "head.onnx").read_text() == "the head of v1"
+    assert "exists" in kinesight(*command, tmp_path / "new", store_url=store.url, status=2).stderr
+    store.put("models/v1/report.html", b"")
+    before = set(tmp_path.iterdir())
+    failure = kinesight(*command, tmp_path / "other" / "model", store_url=store.url, status=1)
+    assert "models/v1/report.html" in failure.stderr
+    assert set(tmp_path.iterdir()) == before

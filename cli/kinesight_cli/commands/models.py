@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinesight.errors import UsageError
-from kinesight_cli.output import JsonFlag, print_json, show
+from kinesight.errors import FormatError, UsageError
+from kinesight_cli.output import JsonFlag, note, print_json, show
 
 if TYPE_CHECKING:
     from kinesight.storage.registry import Registry
@@ -31,7 +31,12 @@ def models(context: typer.Context, as_json: JsonFlag = False) -> None:
 def list_models(as_json: JsonFlag = False) -> None:
     """List the published models, newest first."""
     registry = _registry()
-    live, published = registry.live(), registry.models()
+    live, published = None, registry.models()
+    try:
+        live = registry.live()
+    except FormatError as error:
+        # The list is what the user needs to choose the live model again.
+        note(str(error))
     if as_json:
         rows = [
             model.model_dump(mode="json", exclude={"checksums"}) | {"live": model.version == live}

@@ -40,31 +40,32 @@ def usage(as_json: JsonFlag = False) -> None:
 def verify(
     repair: Annotated[
         bool,
-        typer.Option("--repair", help="Drop what is damaged, to be extracted or uploaded again."),
+        typer.Option("--repair", help="Rebuild what is damaged, or else drop it."),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Read everything and check it against its checksum."""
     from kinesight.settings import Settings
-    from kinesight.storage import maintenance
+    from kinesight.storage import verification
     from kinesight.store import Store
 
     store = Store(Settings().store_url)
     note(f"Reading all of {store.url} ...")
-    checked, damages = maintenance.verify(store)
+    checked, damages = verification.verify(store)
     problems = []
     for damage in damages:
-        if repair and damage.remedy:
-            store.delete(damage.remedy)
-        dropped = repair and bool(damage.remedy)
-        problems.append({"key": damage.key, "message": damage.message, "dropped": dropped})
+        done = damage.repair() if repair else None
+        dropped = done is not None and done.startswith(("Dropped", "Withdrew"))
+        problems.append(
+            {"key": damage.key, "message": damage.message, "dropped": dropped, "repair": done}
+        )
         if not as_json:
-            show(damage.message + (" Dropped." if dropped else ""))
+            show(f"{damage.message} {done or ''}".strip())
     if as_json:
         print_json({"checked": checked, "problems": problems})
     else:
         show(f"Objects checked: {checked}. Problems: {len(problems)}.")
-    if not all(problem["dropped"] for problem in problems):
+    if not all(problem["repair"] for problem in problems):
         raise typer.Exit(1)
 
 
@@ -74,6 +75,13 @@ def prune(
     keep_models: Annotated[
         int, typer.Option(min=0, help="How many of the newest models stay, besides those in use.")
     ] = 5,
+    custom_features: Annotated[
+        bool,
+        typer.Option(
+            "--custom-features",
+            help="Also remove the features that no preset and no remaining model uses.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Remove stale features, abandoned uploads and old models."""
@@ -84,7 +92,10 @@ def prune(
     from kinesight.store import Store
 
     pruned = maintenance.prune(
-        Store(Settings().store_url), keep_models=keep_models, dry_run=dry_run
+        Store(Settings().store_url),
+        keep_models=keep_models,
+        dry_run=dry_run,
+        custom_features=custom_features,
     )
     if as_json:
         return print_json({"dry_run": dry_run, **asdict(pruned)})

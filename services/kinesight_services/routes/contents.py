@@ -53,6 +53,8 @@ def get_file(
 ) -> Response:
     """The bytes that were uploaded, or one `Range` of them."""
     video = service.catalogue.video(id)
+    if not service.catalogue.is_whole(video):
+        raise service.store.damaged(f"videos/{id}")
     part = byte_range(wanted, video.bytes)
     span = part or range(video.bytes)
     headers = {"Accept-Ranges": "bytes", "Content-Length": str(len(span)), "ETag": f'"{id}"'}

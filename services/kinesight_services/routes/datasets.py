@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from kinesight.errors import NotFoundError
+from kinesight.errors import ConflictError, NotFoundError
 from kinesight.jobs.records import Job
 from kinesight.storage.catalogue import (
     DEFAULT_DATASET,
@@ -16,7 +16,7 @@ from kinesight.storage.catalogue import (
     label_key,
 )
 from kinesight_services.failures import documented
-from kinesight_services.schemas import Cursor, Dataset, Labelling, Limit, Page, TimeRange
+from kinesight_services.schemas import Cursor, Dataset, LabelEdit, Labelling, Limit, Page, TimeRange
 from kinesight_services.service import CurrentService, Service
 
 router = APIRouter(prefix="/v1", tags=["Labels and data sets"])
@@ -27,35 +27,50 @@ class RowQuery(TimeRange):
 
 
 def save_labels(
-    service: Service, labelling: Labelling, video: StoredVideo, name: str, *, replace: bool = True
+    service: Service,
+    labelling: Labelling,
+    video: StoredVideo,
+    name: str,
+    *,
+    replace: bool = True,
+    expected_labels: list[str] | None = None,
 ) -> LabelledClip:
     dataset, clip = labelling.dataset or DEFAULT_DATASET, labelling.clip_of(video)
-    known = service.catalogue.find_labels(dataset, clip)
     changes = labelling.model_dump(include={"labels", "split", "group"}, exclude_unset=True)
     if "labels" in changes:
         changes["labels"] = tuple(dict.fromkeys(changes["labels"]))
-    row = known or LabelledClip(
+    blank = LabelledClip(
         dataset=dataset, video_id=video.id, name=name, start=clip.start, end=clip.end
     )
-    if replace or not known:
-        row = row.model_copy(update=changes)
-    if row != known:
-        service.catalogue.put_labels(row)
-        service.index.refresh([row.key])
-    return row
+
+    def edited(known: LabelledClip | None) -> LabelledClip:
+        row = known or blank
+        # Finding the new labels in place is no conflict, so that a request can be repeated.
+        accepted = set(expected_labels or ()), set(changes.get("labels", expected_labels or ()))
+        if expected_labels is not None and set(row.labels) not in accepted:
+            now = ", ".join(f"“{label}”" for label in row.labels) or "no label"
+            raise ConflictError(f"Someone else has changed {row.name}, which now has {now}.")
+        return row.model_copy(update=changes) if replace or not known else row
+
+    # Only a request that gives the labels can stand in for a row that is damaged.
+    row = service.catalogue.change_row(dataset, clip, edited, replace_damaged="labels" in changes)
+    service.index.refresh([blank.key])
+    return row or blank
 
 
-@router.put("/videos/{id}/labels", responses=documented(404))
+@router.put("/videos/{id}/labels", responses=documented(404, 409))
 def set_labels(
     id: str,
-    labelling: Labelling,
+    edit: LabelEdit,
     service: CurrentService,
     replace: Annotated[bool, Query(description="With false, an existing row stays.")] = True,
 ) -> LabelledClip:
     """Adds a video, or a range of it, to a data set, or corrects its row there."""
     with service.lock(id):
         video = service.catalogue.video(id)
-        row = save_labels(service, labelling, video, video.name, replace=replace)
+        row = save_labels(
+            service, edit, video, video.name, replace=replace, expected_labels=edit.expected_labels
+        )
         service.submit(Job.extraction(row.clip, service.features.preset))
     return row
 
@@ -67,10 +82,11 @@ def remove_from_dataset(
     """Takes a clip out of a data set. The video stays."""
     with service.lock(id):
         video = service.catalogue.video(id)
-        key = label_key(row.dataset, row.clip_of(video))
+        clip = row.clip_of(video)
+        key = label_key(row.dataset, clip)
         if not service.store.exists(key):
             raise NotFoundError(f"The data set {row.dataset!r} has no such clip of {video.name}.")
-        service.store.delete(key)
+        service.catalogue.change_row(row.dataset, clip, lambda _: None, replace_damaged=True)
         service.index.refresh([key])
 
 

@@ -1,11 +1,12 @@
 """The published models and their reports."""
 
+import hashlib
+
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from kinesight.errors import NotFoundError
 from kinesight.inference.model_card import REPORT_FILE
-from kinesight.storage.registry import read_metrics
 from kinesight_services.failures import documented
 from kinesight_services.schemas import Cursor, Limit, ListedModel, Page
 from kinesight_services.service import CurrentService
@@ -34,8 +35,8 @@ def list_models(
             live=True,
             published=None,
             classes=list(current.card.classes),
-            metrics=read_metrics(current.folder),
-            has_report=(current.folder / REPORT_FILE).is_file(),
+            metrics=service.serving.pinned_metrics,
+            has_report=service.serving.pinned_report is not None,
         )
         models.insert(0, unpublished)
     first = next((n for n, model in enumerate(models) if model.version == cursor), 0)
@@ -46,12 +47,16 @@ def list_models(
 @router.get("/{version}/report", response_class=HTMLResponse, responses=documented(404))
 def get_report(version: str, service: CurrentService) -> HTMLResponse:
     """The model's `report.html`."""
-    current = service.serving.current
-    if current and current.card.version == version and (current.folder / REPORT_FILE).is_file():
-        report = (current.folder / REPORT_FILE).read_bytes()
-    elif REPORT_FILE in service.registry.get(version).checksums:
-        report = service.store.get(f"models/{version}/{REPORT_FILE}")
+    serving, published = service.serving, service.registry.find(version)
+    is_current = serving.current is not None and serving.current.card.version == version
+    if published and REPORT_FILE in published.checksums:
+        key = f"models/{version}/{REPORT_FILE}"
+        report = service.store.get(key)
+        if hashlib.sha256(report).hexdigest() != published.checksums[REPORT_FILE]:
+            raise service.store.damaged(key)
+    elif is_current and serving.pinned_report is not None:
+        report = serving.pinned_report
     else:
-        raise NotFoundError(f"The model {version} has no report.")
+        raise NotFoundError(f"There is no report of a model {version[:100]!r}.")
     # A model folder can come from anyone, so its page gets none of this site's rights.
     return HTMLResponse(report, headers={"Content-Security-Policy": "sandbox allow-scripts"})

@@ -8,10 +8,11 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
-from kinesight.errors import UnavailableError
+from kinesight.errors import StoreRefusedError, UnavailableError
+from kinesight.storage.sessions import Sessions
 from kinesight_services.failures import documented
-from kinesight_services.guard import SESSION_COOKIE, session_token
-from kinesight_services.service import CurrentService
+from kinesight_services.guard import SESSION_COOKIE
+from kinesight_services.service import CurrentService, Service
 
 router = APIRouter(tags=["Operations"])
 session_router = APIRouter(prefix="/v1/session", tags=["Operations"])
@@ -36,7 +37,7 @@ def ready(service: CurrentService) -> Health:
         return Health()
     try:
         service.store.put("ready", b"yes")
-    except UnavailableError:
+    except (UnavailableError, StoreRefusedError):
         # This route needs no key, so it does not say where the store is.
         raise UnavailableError("The store takes no writes.") from None
     if not service.index.complete.is_set():
@@ -65,11 +66,18 @@ def open_session(request: Request, response: Response, service: CurrentService) 
     """Trades the API key for a cookie, which lets a browser load videos and pictures."""
     if key := service.settings.api_key:
         secure = request.headers.get("origin", "").startswith("https:")
-        token = session_token(key)
+        _end_session(request, service)
+        token = Sessions(service.store, key).open()
         response.set_cookie(SESSION_COOKIE, token, httponly=True, samesite="strict", secure=secure)
 
 
 @session_router.delete("", status_code=204)
-def close_session(response: Response) -> None:
-    """Removes the cookie."""
+def close_session(request: Request, response: Response, service: CurrentService) -> None:
+    """Ends the cookie's session, on every API of the store."""
+    _end_session(request, service)
     response.delete_cookie(SESSION_COOKIE)
+
+
+def _end_session(request: Request, service: Service) -> None:
+    if (key := service.settings.api_key) and (token := request.cookies.get(SESSION_COOKIE)):
+        Sessions(service.store, key).close(token)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response, UploadFile
+from fastapi import APIRouter, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
@@ -25,7 +25,9 @@ Options = Annotated[PredictionQuery, Query()]
 
 
 @router.post("/predictions", response_model=Predictions | Timeline, responses=documented(413))
-async def predict_upload(file: UploadFile, query: Options, service: CurrentService) -> Response:
+async def predict_upload(
+    request: Request, file: UploadFile, query: Options, service: CurrentService
+) -> Response:
     """Predicts from RGB for a video that is sent along, and stores nothing."""
     name = accept_upload(file, service.settings)
     if query.mode == "exact":
@@ -41,11 +43,13 @@ async def predict_upload(file: UploadFile, query: Options, service: CurrentServi
                     )
         return _from_rgb(service, service.serving.predictor(query.model), file.file, name, query)
 
-    return await service.serving.run(compute)
+    return await service.serving.run(request, compute)
 
 
 @router.get("/videos/{id}/predictions", response_model=Predictions | Timeline, responses=LATER)
-async def predict_stored(id: str, query: Options, service: CurrentService) -> Response:
+async def predict_stored(
+    request: Request, id: str, query: Options, service: CurrentService
+) -> Response:
     """Predicts for a stored video. Only exact mode and long timelines wait for a worker."""
     video = await run_in_threadpool(service.catalogue.video, id)
     clip = query.clip_of(video)
@@ -64,7 +68,7 @@ async def predict_stored(id: str, query: Options, service: CurrentService) -> Re
             video.name, predictor, predictor.predict_exact(features, clip, top=query.top)
         )
 
-    return await service.serving.run(compute)
+    return await service.serving.run(request, compute)
 
 
 def _from_rgb(
@@ -83,9 +87,8 @@ def _from_rgb(
 def _long_timeline(service: Service, video: StoredVideo, query: PredictionQuery) -> Response:
     predictor = service.serving.predictor(query.model)
     with service.lock(predictor.card.version):
-        # Workers know only the store, and this model may be a folder of the server's.
-        version = service.registry.add(predictor.folder)
-    job = service.submit(Job.timeline(video.id, version))
+        service.serving.share(predictor)
+    job = service.submit(Job.timeline(video.id, predictor.card.version))
     if not job.result:
         return later(job)
     return _segments(video.name, predictor, [Segment(**s) for s in job.result["segments"]], query)

@@ -1,6 +1,7 @@
 """Uploading, listing and deleting videos, and how far their extraction has come."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from statistics import fmean
 from typing import Annotated
@@ -8,6 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 
 from kinesight.clips import Clip
+from kinesight.errors import NotFoundError
 from kinesight.jobs.attempts import up_to_date
 from kinesight.jobs.records import Job, Status, job_key, overall, video_of
 from kinesight.storage.catalogue import StoredVideo, record_key
@@ -44,7 +46,7 @@ def upload_video(
             known = service.catalogue.find(identity)
             video = known or _examine(form, identity, name, service)
             clip = form.clip_of(video)
-            if not known:
+            if not known or not service.catalogue.is_whole(known):
                 service.catalogue.add(video, content)
                 service.index.refresh([record_key(video.id)])
                 log.info("video=%s stored %r, %d bytes", video.id, name, video.bytes)
@@ -56,7 +58,7 @@ def upload_video(
 
 
 def _examine(form: Upload, identity: str, name: str, service: Service) -> StoredVideo:
-    """Damage further in is the worker's to find."""
+    """Decodes only the first frame. The worker finds any damage further in."""
     with open_video(form.file.file, name=name, settings=service.settings) as video:
         list(video.at_ticks([0]))
         return StoredVideo(
@@ -80,7 +82,12 @@ def list_videos(
     service.index.refresh(map(job_key, claimed))
     service.collect_reports()
     running = set(map(video_of, claimed))
-    return service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
+    page = service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
+    # A video whose job was lost in a power cut would otherwise be listed as queued for ever.
+    for id in service.index.without_jobs([video.id for video in page.items]):
+        with suppress(NotFoundError):
+            service.index.refresh(job_key(job.id) for job in _extractions(service, id))
+    return page
 
 
 @router.get("/{id}", responses=documented(404))
@@ -111,11 +118,11 @@ def _extractions(service: Service, id: str) -> list[Job]:
 
 @router.post("/{id}/retry", status_code=202, responses=documented(404))
 def retry_video(id: str, service: CurrentService) -> Accepted:
-    """Gives each of the video's failed jobs its three tries again."""
+    """Starts the video's failed and cancelled jobs again, each with three tries."""
     with service.lock(id):
         service.catalogue.video(id)
         for job in service.jobs.of_video(id):
-            if job.status == "failed":
+            if job.status in ("failed", "cancelled"):
                 service.submit(job.afresh(), again=True)
     return Accepted(id=id, status=get_video(id, service).status)
 
@@ -125,7 +132,7 @@ def delete_video(id: str, service: CurrentService) -> None:
     """Deletes a video with its features, labels and jobs."""
     with service.lock(id):
         service.catalogue.video(id)
-        keys = [row.key for row in service.catalogue.clips(id)]
+        keys = service.catalogue.label_keys(id)
         keys += [job_key(job.id) for job in service.jobs.of_video(id)]
         service.catalogue.delete(id)
         service.index.refresh([record_key(id), *keys])

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
@@ -78,7 +78,9 @@ def search_by_text(text: Text, service: CurrentService, limit: Limit = 10) -> Si
 
 
 @router.get("/datasets/{name}/unsure")
-async def list_unsure(name: DatasetName, service: CurrentService, limit: Limit = 24) -> Unsure:
+async def list_unsure(
+    request: Request, name: DatasetName, service: CurrentService, limit: Limit = 24
+) -> Unsure:
     """A data set's unlabelled clips, starting with those that the live model is least sure of."""
 
     def compute() -> Unsure:
@@ -97,7 +99,7 @@ async def list_unsure(name: DatasetName, service: CurrentService, limit: Limit =
             complete=complete,
         )
 
-    return await service.serving.run(compute)
+    return await service.serving.run(request, compute)
 
 
 def _uploaded_matches(

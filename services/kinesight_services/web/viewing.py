@@ -5,7 +5,7 @@ import math
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from kinesight.arrays import Arrays
@@ -32,7 +32,9 @@ _KEEP_AWHILE = {"Cache-Control": "private, max-age=600"}
 
 
 @router.get("/preview", response_class=Response)
-async def get_preview(id: str, service: CurrentService, piece: Piece = 0) -> Response:
+async def get_preview(
+    request: Request, id: str, service: CurrentService, piece: Piece = 0
+) -> Response:
     """Ten seconds of the video as a small, silent MP4 that any browser plays."""
 
     def encode() -> Response:
@@ -48,7 +50,7 @@ async def get_preview(id: str, service: CurrentService, piece: Piece = 0) -> Res
             write_mp4(mp4, (frame.rgb((width, height)) for frame in video.at_ticks(ticks)))
         return Response(mp4.getvalue(), headers=_KEEP_AWHILE, media_type="video/mp4")
 
-    return await service.serving.run(encode)
+    return await service.serving.run(request, encode)
 
 
 @router.get("/overlays", include_in_schema=False)

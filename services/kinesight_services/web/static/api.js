@@ -29,9 +29,14 @@ export async function request(path, query, { signal, method = "GET", body, onPro
     if (response.status === 401) {
       await signIn();
     } else if (response.status === 202 && method === "GET") {
-      const job = await response.json();
-      onProgress?.(job.progress);
-      await pause(1, signal);
+      // Repeating the request before its job has ended would restart a job that was cancelled.
+      let job = await response.json();
+      do {
+        onProgress?.(job.progress);
+        await pause(1, signal);
+        job = await json(`jobs/${job.id}`, {}, { signal });
+      } while (job.status === "queued" || job.status === "running");
+      if (job.status === "cancelled") throw new Error("The job was cancelled.");
     } else if (response.ok) {
       return response;
     } else {
@@ -114,7 +119,11 @@ dialog.querySelector("form").onsubmit = async (event) => {
 
 signOut.hidden = !localStorage.signedIn;
 signOut.onclick = async () => {
-  await fetch("v1/session", { method: "DELETE" });
+  const response = await fetch("v1/session", { method: "DELETE" }).catch(() => null);
+  if (!response?.ok && response?.status !== 401) {
+    signOut.textContent = "Signing out failed. Try again";
+    return;
+  }
   delete localStorage.signedIn;
   location.reload();
 };

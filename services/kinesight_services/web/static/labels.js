@@ -1,6 +1,6 @@
 // The form that gives a clip its labels.
 
-import { request } from "./api.js";
+import { json } from "./api.js";
 import { element, fill, scoreBar } from "./dom.js";
 
 export function suggestions(labels) {
@@ -19,24 +19,30 @@ export function labelForm(row, { onSaved, dataset = () => row.dataset } = {}) {
       maxlength: 300,
       "aria-label": `Label of ${row.name}`,
       oninput: () => fill(status, "Enter saves it"),
-      onchange: saveInTurn,
+      onchange: () => saveInTurn(),
     });
   const fields = element("div.fields", {}, (row.labels.length ? row.labels : [""]).map(field));
 
+  // The labels that this form last saw in each data set. The server refuses if they have changed.
+  const seen = new Map([[dataset(), row.labels]]);
   let saving = Promise.resolve();
-  function saveInTurn() {
-    saving = saving.then(save);
+  function saveInTurn({ overwrite = false } = {}) {
+    saving = saving.then(() => save(overwrite));
   }
 
-  async function save() {
+  async function save(overwrite) {
     const labels = [...fields.children].map((input) => input.value.trim()).filter(Boolean);
     const body = { dataset: dataset(), start: row.start, end: row.end, labels };
+    if (!overwrite) body.expected_labels = seen.get(body.dataset) ?? [];
     try {
-      await request(`videos/${row.video_id}/labels`, {}, { method: "PUT", body });
+      const saved = await json(`videos/${row.video_id}/labels`, {}, { method: "PUT", body });
+      seen.set(body.dataset, saved.labels);
       fill(status, element("span.saved", {}, "Saved"));
       onSaved?.();
     } catch (error) {
-      const again = element("button", { onclick: saveInTurn }, "Try again");
+      const conflict = error.code === "conflict";
+      const onclick = () => saveInTurn({ overwrite: conflict });
+      const again = element("button", { onclick }, conflict ? "Save mine instead" : "Try again");
       fill(status, element("span.problem", {}, `Not saved. ${error.message} `), again);
     }
   }

@@ -77,6 +77,7 @@ function extraction(path, video, signal, onExtracted) {
       now = await json(path, {}, { signal });
     }
     if (now.status === "failed") return offerRetry(now.error);
+    if (now.status === "cancelled") return offerRetry({ message: "The extraction was cancelled." });
     node.hidden = true;
     onExtracted();
   }

@@ -6,7 +6,12 @@ import { clock, element, fill, fillWhenReady } from "./dom.js";
 import { dropZone } from "./uploads.js";
 
 const PAGE_SIZE = 48;
-const STATUS_BADGES = { queued: "Queued", running: "Extracting", failed: "Failed" };
+const STATUS_BADGES = {
+  queued: "Queued",
+  running: "Extracting",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
 
 export async function videosView(_, signal) {
   const shown = new Map();
