@@ -1,5 +1,6 @@
 """Opens untrusted bytes with FFmpeg, and picks the stream to decode."""
 
+from pathlib import Path
 from typing import BinaryIO
 
 import av
@@ -84,6 +85,18 @@ def open_container(
         raise VideoError(
             f"{name} is not a {kind} in a known format, or is damaged or cut short."
         ) from error
+
+
+def holds_video(path: Path) -> bool:
+    """Whether the file opens as a video container or stream. Nothing is decoded."""
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file, open_container(file, path.name, Settings()) as container:
+            # Raw photographs and documents hold JPEG pictures too.
+            return bool(container.streams.video) and container.format.name not in JPEG_STREAMS
+    except (OSError, VideoError):
+        return False
 
 
 def main_stream(container: InputContainer, name: str, settings: Settings) -> av.VideoStream:

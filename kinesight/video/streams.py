@@ -110,11 +110,15 @@ class Stream:
 
     def _receive(self) -> None:
         try:
+            asked = time.monotonic()
             for packet in self._container.demux(self._stream):
-                if self._closing:
-                    break
+                # At a timeout FFmpeg first gives the frame that it held back, and would wait again.
+                self.broke = time.monotonic() - asked >= _TIMEOUT_SECONDS
                 if packet.size:
                     self._waiting.put((time.monotonic(), packet))
+                if self._closing or self.broke:
+                    break
+                asked = time.monotonic()
         except av.FFmpegError:
             self.broke = True
         finally:

@@ -1,3 +1,4 @@
+import os
 import unicodedata
 
 import pytest
@@ -69,6 +70,11 @@ def test_excel_of_other_countries(tmp_path, label, encoding):
     assert labels.rows[0].labels == (label,)
 
 
+def test_a_short_french_file_from_excel(tmp_path):
+    labels = read(tmp_path, "path;label\na.mp4;tête\nb.mp4;pêche".encode("cp1252"))
+    assert [row.labels for row in labels.rows] == [("tête",), ("pêche",)]
+
+
 def test_bad_lines_are_named_and_the_others_kept(tmp_path):
     lines = ["path,label,split,end", "", "a.mp4,x,later,", 'b.mp4,x,,"1,234"', "c.mp4,x,,2"]
     labels = read(tmp_path, "\n".join([*lines, "d.mp4,sit, stand,,2", ",x,,", "e.mp4,x,,-1"]))
@@ -118,19 +124,37 @@ def test_spreadsheets_are_given_no_formula(tmp_path):
     assert (tmp_path / "out.csv").read_text("utf-8-sig").split()[1] == "'-a.mp4,'=1+1,,'@home,,"
 
 
-names = st.from_regex(r"[a-c=+@'\",;#é走-]([a-c ,;\"|]?[a-c'é]){0,3}", fullmatch=True)
-times = st.none() | st.integers(0, 10**7).map(lambda ms: ms / 1000)
+awkward = st.sampled_from(
+    ["NA", "total", "#", '"a"', "['a']", "a;b", " a", "a\\b", "e\u0301", "a\r\nb"]
+)
+names = (
+    st.from_regex(r"[a-c=+@'\",;#é走-]([a-c ,;\"|]?[a-c'é]){0,3}", fullmatch=True)
+    | st.text(min_size=1, max_size=6)
+    | st.binary(min_size=1, max_size=6).map(os.fsdecode)
+    | awkward
+)
+files = st.tuples(names, st.sampled_from(["", ".mp4"])).map("".join)
+files = files.filter(lambda name: not {"/", "\0"} & set(name) and name not in (".", ".."))
+times = st.integers(0, 10**7).map(lambda ms: ms / 1000)
+spans = st.just((None, None)) | st.tuples(times, st.none() | times)
 splits = st.sampled_from([None, "train", "val", "test"])
 
 
 @given(
     st.lists(
-        st.tuples(names, names, splits, names, times, times), min_size=1, unique_by=lambda r: r[0]
+        st.tuples(files, st.none() | names, splits, st.none() | names, spans),
+        min_size=1,
+        unique_by=lambda r: r[0],
     )
 )
 def test_what_is_written_reads_back_unchanged(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("written").resolve()
-    expected = [(f"{name}.mp4", (label,), *rest) for name, label, *rest in rows]
+    expected = [
+        (name, (label,) if label else (), split, group, *span)
+        for name, label, split, group, span in rows
+    ]
+    for name, *_ in rows:
+        (folder / name).touch()
     clips = [
         (folder / path, Example(Clip("0", start, end), path, labels, split, group))
         for path, labels, split, group, start, end in expected
@@ -144,6 +168,7 @@ def test_what_is_written_reads_back_unchanged(tmp_path_factory, rows):
     st.sampled_from(
         [
             CLEAN,
+            "video,label,time (mm.ss),status,x\na.mp4,b,1.10,START,1\na.mp4,b,1.50,STOP,2\n",
             "a/b.avi 1\nc d.avi 2 3\n",
             "label,youtube_id,time_start,time_end\nrun,abc,1,11\n",
             "id,subject,actions\nA,B,c001 1.5 2;c002 0 1\n",

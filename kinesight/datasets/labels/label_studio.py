@@ -1,17 +1,23 @@
 """Label Studio's JSON export, and the payload of its webhooks."""
 
 import json
+import math
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
-from kinesight.datasets.labels.rows import Hints, LabelSet, Problem, Row
+from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row, Track
 from kinesight.datasets.labels.text import tidy
 from kinesight.errors import DataError
 
 _DEFAULT_FRAME_RATE = 24.0
+# The keys that place a region in time: a box's keyframes, frame numbers, or seconds.
+_PLACES = {"sequence", "ranges", "start"}
 
 
 def read_label_studio(file: Path, text: str, hints: Hints) -> LabelSet:
@@ -21,46 +27,117 @@ def read_label_studio(file: Path, text: str, hints: Hints) -> LabelSet:
         raise DataError(f"{file} is not valid JSON: {error}.") from None
     stated = re.search(r"frameRate=\\?[\"'](\d+(?:\.\d+)?)", text, re.IGNORECASE)
     rate = hints.frame_rate or (float(stated[1]) if stated else None)
-    finder = VideoFinder(file, hints.videos)
-    found = LabelSet()
+    reader = _Reader(VideoFinder(file, hints.videos), rate)
+    found = reader.found
     for number, task in enumerate(content if isinstance(content, list) else [content], start=1):
         origin = f"{file}:task {number}"
         try:
-            found.rows += _task_rows(task, finder, rate or _DEFAULT_FRAME_RATE, origin)
+            found.rows += reader.rows(task, origin)
         except ValueError as error:
             found.reject(origin, str(error))
-        except (AttributeError, KeyError, TypeError):
+        except (ArithmeticError, AttributeError, LookupError, TypeError):
             found.reject(origin, 'This is no Label Studio task: export the project as "JSON".')
-    if not rate and any(row.end is not None for row in found.rows):
+    if reader.counts_frames and not rate:
         message = (
             "The ranges are in frames, and an export does not hold the project's frame rate: "
             "give it with --frame-rate (24, unless the project's <Video> tag sets frameRate)."
         )
-        found.problems.append(Problem("fatal", "unknown_frame_rate", str(file), message))
+        found.need_frame_rate(str(file), message)
     return found
 
 
-def _task_rows(task: Any, finder: VideoFinder, frame_rate: float, origin: str) -> list[Row]:
-    if "task" in task:
-        task = task["task"] | {"annotations": [task["annotation"]]}
-    path = finder.search(*_video_names(task["data"]))
-    finished = [
-        annotation
-        for annotation in task.get("annotations") or []
-        if annotation.get("result") and not annotation.get("was_cancelled")
-    ]
-    # Annotators can disagree: the one marked as ground truth counts, or else the last.
-    finished.sort(key=lambda annotation: bool(annotation.get("ground_truth")))
-    rows = []
-    for item in finished[-1]["result"] if finished else []:
-        value = item.get("value", {})
-        if choices := value.get("choices"):
-            rows.append(Row(path, tuple(map(tidy, choices)), origin=origin))
-        for span in value["ranges"] if value.get("timelinelabels") else []:
-            start, end = max(0, span["start"] - 1) / frame_rate, span["end"] / frame_rate
-            labels = tuple(map(tidy, value["timelinelabels"]))
-            rows.append(Row(path, labels, start=start, end=end, origin=origin))
-    return rows or [Row(path, origin=origin)]
+class _Reader:
+    def __init__(self, finder: VideoFinder, frame_rate: float | None) -> None:
+        self._finder, self._rate = finder, frame_rate or _DEFAULT_FRAME_RATE
+        self.found, self.counts_frames = LabelSet(), False
+
+    def rows(self, task: Any, origin: str) -> list[Row]:
+        if "task" in task:
+            task = task["task"] | {"annotations": [task["annotation"]]}
+        whole = Row(self._finder.search(*_video_names(task["data"])), origin=origin)
+        # A choice made for one region is an item of its own, with the region's id.
+        regions = defaultdict(list)
+        for number, item in enumerate(self._result(task, origin)):
+            value = item.get("value", {})
+            if _labels(value) or _PLACES & value.keys():
+                regions[item.get("id") or number].append(value)
+            else:
+                message = f'Annotations of the type "{item.get("type")}" are not read.'
+                self.found.warn_once("unread_annotation", origin, message)
+        rows: list[Row] = []
+        for values in regions.values():
+            places = [value for value in values if _PLACES & value.keys()]
+            labels = tuple(dict.fromkeys(label for value in values for label in _labels(value)))
+            row = replace(whole, labels=labels)
+            if places and len(labels) > 1:
+                message = f"A region has several labels or choices, so {SEVERAL_LABELS}."
+                self.found.warn_once("several_labels", origin, message)
+            rows += self._ranges(row, places[0]) if places else [row]
+        return rows or [whole]
+
+    def _result(self, task: Any, origin: str) -> list[Any]:
+        finished = [
+            annotation
+            for annotation in task.get("annotations") or []
+            if annotation.get("result") and not annotation.get("was_cancelled")
+        ]
+        finished.sort(key=lambda annotation: bool(annotation.get("ground_truth")))
+        answers = [[item.get("value") for item in each["result"]] for each in finished]
+        if any(answer != answers[-1] for answer in answers) and not finished[-1].get(
+            "ground_truth"
+        ):
+            message = "The annotations differ and none is the ground truth, so the last is read."
+            self.found.warn("unread_annotation", origin, message)
+        if not finished and (task.get("predictions") or task.get("drafts")):
+            message = "Predictions and drafts are not read: submit them as annotations."
+            self.found.warn_once("unread_annotation", origin, message)
+        return finished[-1]["result"] if finished else []
+
+    def _ranges(self, row: Row, value: Any) -> Iterator[Row]:
+        if "sequence" in value:
+            message = "Boxes give their label to their time range: training sees the whole frame."
+            self.found.warn_once("boxes_not_used", row.origin, message)
+            yield from self._tracks(row, value)
+        elif "ranges" in value:
+            for span in value["ranges"]:
+                start, end = self._seconds(max(0, span["start"] - 1)), self._seconds(span["end"])
+                yield replace(row, start=start, end=end)
+        else:
+            yield replace(row, start=_time(value["start"]), end=_time(value["end"]))
+
+    def _tracks(self, row: Row, value: Any) -> Iterator[Row]:
+        """A box lasts until a keyframe that is not `enabled`, or else until the video ends."""
+        keyframes = sorted(value["sequence"], key=lambda keyframe: keyframe["frame"])
+        boxes: list[tuple[float, ...]] = []
+        for key in keyframes:
+            seconds = _time(key["time"]) if "time" in key else self._seconds(key["frame"])
+            if not boxes:
+                start = round(seconds * (1 - 1 / max(1, key["frame"])), 6)  # frames count from 1
+            corners = key["x"], key["y"], key["x"] + key["width"], key["y"] + key["height"]
+            boxes.append((seconds, *(round(min(1, max(0, each / 100)), 6) for each in corners)))
+            goes_on = key.get("enabled", True)
+            if not goes_on or key is keyframes[-1]:
+                last = value.get("duration") if goes_on else seconds
+                end = None if last is None else _time(last)
+                yield replace(row, start=start, end=end, tracks=(Track(row.labels, tuple(boxes)),))
+                boxes = []
+
+    def _seconds(self, frames: float) -> float:
+        self.counts_frames = True
+        return _time(frames) / self._rate
+
+
+def _labels(value: Any) -> list[str]:
+    paths = [" / ".join(path) for path in value.get("taxonomy") or []]
+    names = [value[key] or [] for key in value if key == "choices" or key.endswith("labels")]
+    flat = [name for each in names for name in ([each] if isinstance(each, str) else each)]
+    return list(filter(None, map(tidy, flat + paths)))
+
+
+def _time(number: Any) -> float:
+    if not isinstance(number, int | float) or not 0 <= number < math.inf:
+        raise ValueError(f"{json.dumps(number)[:40]} is not a time.")
+    return float(number)
 
 
 def _video_names(data: dict[str, Any]) -> list[str]:

@@ -1,13 +1,19 @@
 """Lists with a clip on each line: UCF101, HMDB-51 and MMAction2."""
 
+import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from kinesight.clips import Split
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.datasets.labels.rows import Hints, LabelSet, Row
 from kinesight.datasets.labels.text import read_text, tidy
+from kinesight.errors import VideoError
+from kinesight.video.folders import frame_paths
+from kinesight.video.reader import PICTURES_FRAME_RATE
 
 HMDB_FILE = re.compile(r"(?P<label>.+)_test_split(?P<number>\d+)\.txt")
 UCF_FILE = re.compile(r"(?:.*_)?(?P<side>train|test)list(?P<number>\d+)\.txt")
@@ -38,16 +44,22 @@ def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
     names = _read_names(names_file) if names_file else _infer_names(text, hints.inferred_names)
     ucf = UCF_FILE.fullmatch(file.name)
     split: Split | None = None if not ucf else "train" if ucf["side"] == "train" else "test"
+    count_frames = cache(_count_frames)
 
     def to_row(name: str, numbers: list[str], origin: str) -> Row:
         path = finder.search(name)
-        if path.is_dir() and len(numbers) > 1:
-            numbers = numbers[1:]  # A list of frame folders gives the frame count first.
+        frames = None
+        if len(numbers) > 1 and _may_be_folder(path):
+            frames, numbers = _split_frame_numbers(path, numbers, count_frames)
         if names_file and (unnamed := [number for number in numbers if number not in names]):
             raise ValueError(f"{names_file} has no name for the class {unnamed[0]}.")
         labels = [names.get(number, number) for number in numbers] or filter(None, [_folder(name)])
         source = re.search(r"v_(\w+_g\d+)_c\d+", name)
-        return Row(path, tuple(labels), split, source[1] if source else None, origin=origin)
+        row = Row(path, tuple(labels), split, source[1] if source else None, origin=origin)
+        if frames is None:
+            return row
+        rate = hints.frame_rate or PICTURES_FRAME_RATE
+        return replace(row, start=frames.start / rate, end=frames.stop / rate, frame_rate=rate)
 
     found = _read_lines(file, text, to_row)
     if not names_file and any(label.isdecimal() for row in found.rows for label in row.labels):
@@ -59,6 +71,35 @@ def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
 def looks_like_list(text: str) -> bool:
     entries = _entries(text[:10_000])[:5]
     return any(is_video_name(name) or numbers for _, name, numbers in entries)
+
+
+def _may_be_folder(path: Path) -> bool:
+    # Unlike Path's methods, these survive a name that is too long.
+    return os.path.isdir(path) or not (os.path.exists(path) or is_video_name(path.name))  # noqa: PTH110, PTH112
+
+
+def _count_frames(folder: Path) -> int:
+    try:
+        return len(frame_paths(folder, str(folder)))
+    except (OSError, ValueError, VideoError):
+        return 0  # Checking the video reports why.
+
+
+def _split_frame_numbers(
+    folder: Path, numbers: list[str], count_frames: Callable[[Path], int]
+) -> tuple[range | None, list[str]]:
+    """Tells `frames class class` from `offset length class`, by the frames that are there."""
+    if len(numbers) == 2 or not (count := count_frames(folder)):
+        return None, numbers[-1:]
+    first, second = map(int, numbers[:2])
+    if first in (count, count - 1):  # MMAction2 may count the pictures of flow, one fewer.
+        return None, numbers[1:]
+    if first + second > count + 1:
+        raise ValueError(
+            f"{folder} has {count} frames, which fits neither {first} frames in all "
+            f"nor {second} frames from the offset {first}."
+        )
+    return range(first, first + second), numbers[2:]
 
 
 def _read_lines(

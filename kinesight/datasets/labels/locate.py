@@ -10,17 +10,40 @@ from pathlib import Path, PurePosixPath
 
 from kinesight.errors import DataError
 from kinesight.video import is_frame_folder
+from kinesight.video.containers import holds_video
+from kinesight.video.stacks import is_stack
 
-_VIDEO = re.compile(
-    r"\.(3g2|3gp|asf|avi|divx|dv|f4v|flv|gif|m2ts|m2v|m4v|mkv|mov|mp4|mpeg|mpg|mts|mxf|ogv|qt|ts"
-    r"|vob|webm|wmv|y4m)$",
-    re.IGNORECASE,
+_TIMED = (
+    "3g2|3gp|asf|avi|dav|divx|dv|f4v|flv|gif|ivf|m2ts|m4v|mkv|mov|mp4|mpeg|mpg|mts|mxf|nut|ogv|qt"
+    "|seq|ts|vob|webm|wmv|y4m"
+)
+_BARE = "h?26[456]|avc|hevc|vvc|m2v|mjpe?g"
+_VIDEO = re.compile(rf"\.({_TIMED}|{_BARE})$", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(bmp|heic|jpe?g|png|p[pg]m|tiff?|webp)$", re.IGNORECASE)
+_COMPANIONS = (
+    *(".aae", ".csv", ".db", ".docx", ".html", ".ini", ".json", ".log", ".lrv", ".md", ".npy"),
+    *(".npz", ".pdf", ".py", ".srt", ".thm", ".tsv", ".txt", ".vtt", ".xlsx", ".xml", ".xmp"),
+    *(".yaml", ".yml", "license", "readme"),
 )
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
 
 
 def is_video_name(name: str) -> bool:
     return bool(_VIDEO.search(name))
+
+
+def has_timestamps(name: str) -> bool:
+    """Whether the ending is that of a container, which states when each frame is shown."""
+    return bool(re.search(rf"\.({_TIMED})$", name, re.IGNORECASE))
+
+
+def is_picture_name(name: str) -> bool:
+    return bool(_PICTURE.search(name))
+
+
+def is_companion(name: str) -> bool:
+    """Whether this is a picture, note or table, such as often lie beside videos."""
+    return is_picture_name(name) or name.lower().endswith(_COMPANIONS)
 
 
 def visible_entries(folder: Path) -> list[Path]:
@@ -37,17 +60,20 @@ def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if real in _above:
         return
     entries = visible_entries(folder)
-    has_clips = any(is_video_name(entry.name) or entry.is_dir() for entry in entries)
-    if not has_clips and is_frame_folder(folder):
-        yield folder
+    # One of each ending is enough to look at: every frame may have a file of data beside it.
+    others = {e.suffix: e for e in entries if e.is_dir() or not is_companion(e.name)}.values()
+    if not any(map(is_clip, others)) and is_frame_folder(folder):
+        yield from (folder, *others)
         return
     for entry in entries:
         yield from walk(entry, (*_above, real)) if entry.is_dir() else [entry]
 
 
 def is_clip(path: Path) -> bool:
-    """For the paths that `walk` yields."""
-    return is_video_name(path.name) or path.is_dir()
+    """For the paths that `walk` yields. Where the ending does not tell, the content does."""
+    if is_video_name(path.name) or path.is_dir():
+        return True
+    return is_stack(path) if is_companion(path.name) else holds_video(path)
 
 
 class VideoFinder:
@@ -102,4 +128,4 @@ def _forward(written: str) -> str:
 
 
 def _stem(name: str) -> str:
-    return unicodedata.normalize("NFC", _VIDEO.sub("", name))
+    return unicodedata.normalize("NFC", _VIDEO.sub("", re.sub(r"(?i)\.tiff?$", "", name)))

@@ -1,99 +1,186 @@
 """Kinesight's own CSV: path, label and, optionally, split, group, start and end."""
 
 import csv
+import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kinesight.clips import Example
-from kinesight.datasets.labels.locate import VideoFinder
-from kinesight.datasets.labels.rows import Hints, LabelSet, Row
-from kinesight.datasets.labels.table import Record, Table
-from kinesight.datasets.labels.text import decimal_mark, parse_seconds, parse_split, tidy
+from kinesight.datasets.labels.columns import CLOSES, OPENS, Layout, choose_columns
+from kinesight.datasets.labels.locate import VideoFinder, is_video_name
+from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row
+from kinesight.datasets.labels.table import Table
+from kinesight.datasets.labels.text import NOT_AVAILABLE, parse_split, tidy
 from kinesight.datasets.spreadsheets import spreadsheet_safe
 from kinesight.errors import DataError
+from kinesight.video import AtRate
 
-# Where a file has two names for one column, the earlier one here is read.
-_SYNONYMS = {
-    "path": "path file_path filepath video_path clip_path file filename file_name video_file "
-    "video video_name clip clip_name recording video_id name",
-    "label": "label labels class_name classname label_name class action action_name activity "
-    "category behaviour behavior gesture event tag target annotation",
-    "split": "split subset partition set",
-    "group": "group group_id subject subject_id person participant participant_id session scene",
-    "start": "start start_time starttime time_start start_timestamp begin begin_time onset from",
-    "end": "end end_time endtime time_end end_timestamp stop stop_time finish offset to",
-    "duration": "duration",
-}
-_OPTIONAL = ("split", "group", "start", "end", "duration")
-# How R, pandas and databases write an empty cell.
-_NOT_AVAILABLE = ("na", "nan", "null")
 # Rows of units or totals, and the fence around a pasted table.
 _DECORATION = re.compile(r"|(grand )?totals?:?|sum|```.*", re.IGNORECASE)
-
-
-def is_native_header(columns: list[str]) -> bool:
-    return any(name in columns for name in _SYNONYMS["path"].split())
+_LIST = re.compile(r"""\[(\s*(['"]).*\2\s*)?\]""")
+# Under such a header, commas separate labels too.
+_PLURALS = ("labels", "classes", "actions", "tags", "behaviors", "behaviours")
 
 
 def read_native(table: Table, hints: Hints) -> LabelSet:
-    column = _choose_columns(table)
-    finder = VideoFinder(table.file, hints.videos)
-    times = [i for i, name in enumerate(table.columns) if name in (column["start"], column["end"])]
-    mark = decimal_mark(cells[i] for _, cells in table.lines for i in times if i < len(cells))
-
-    def to_rows(record: Record, origin: str) -> list[Row]:
-        cell = {field: record[name] if name else "" for field, name in column.items()}
-        cell |= {field: "" for field in _OPTIONAL if cell[field].lower() in _NOT_AVAILABLE}
-        if not cell["label"] and _DECORATION.fullmatch(cell["path"]):
-            return []
-        if not cell["path"]:
-            raise ValueError("The line names no video.")
-        if "\n" in cell["path"] + cell["label"]:
-            raise ValueError("A quote opens on this line and does not close on it.")
-        start, end = parse_seconds(cell["start"], mark), parse_seconds(cell["end"], mark)
-        if start is not None and not column["end"] and cell["duration"]:
-            end = start + (parse_seconds(cell["duration"], mark) or 0)
-        labels = (tidy(cell["label"]),) if cell["label"] else ()
-        split, group = parse_split(cell["split"]), tidy(cell["group"]) or None
-        return [Row(finder.exact(cell["path"]), labels, split, group, start, end, origin)]
-
-    return table.read(to_rows)
-
-
-def write_labels(file: Path, clips: Iterable[tuple[Path, Example]]) -> None:
-    """Writes a label file that spreadsheets show as text and that reads back unchanged."""
-    folder = file.parent.resolve()
-    # The byte-order mark tells Excel that this is UTF-8.
-    with file.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["path", "label", "split", "group", "start", "end"])
-        for path, example in clips:
-            relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
-            for label in example.labels or ("",):
-                texts = [relative, label, example.split or "", example.group or ""]
-                writer.writerow(
-                    [*map(spreadsheet_safe, texts), example.clip.start, example.clip.end]
-                )
-
-
-def _choose_columns(table: Table) -> dict[str, str | None]:
-    column = {
-        field: next((name for name in names.split() if name in table.columns), None)
-        for field, names in _SYNONYMS.items()
-    }
-    for name in filter(None, column.values()):
-        if table.columns.count(name) > 1:
-            raise DataError(f'{table.file} has two columns called "{name}": remove or rename one.')
-    unread = [name for name in table.columns if name and name not in column.values()]
-    if unread and not column["label"]:
-        raise DataError(f'{table.file} has no column called "label", only {", ".join(unread)}.')
-    for name in unread:
-        # Ignoring such a column would quietly turn its ranges into whole videos.
-        if not column["start"] and re.search(r"(^|_)(start|begin)(_|$)", name):
+    layout = choose_columns(table, hints.columns)
+    for column, *_ in layout.read.values():
+        if column.unit.is_frames and not hints.frame_rate and "frame_rate" not in layout.read:
             raise DataError(
-                f'{table.file} has the column "{name}", which is not read: '
-                'give ranges in seconds, in columns called "start" and "end".'
+                f'{table.file} counts frames in the column "{column.header}": give their rate '
+                "with --frame-rate, or give the ranges in seconds."
             )
-    return column
+    reader = _Reader(layout, VideoFinder(table.file, hints.videos), hints.frame_rate)
+    found = table.read_cells(reader.rows)
+    found.problems += reader.notes.problems
+    for row in reader.open_events.values():
+        found.reject(row.origin, "The action starts here and never stops.")
+    if layout.unread:
+        headers = ", ".join(f'"{header}"' for header in layout.unread)
+        message = f'Not read: {headers}. If one matters, map it with --column "HEADER=MEANING".'
+        found.warn("unread_column", str(table.file), message)
+    classes = {label: row for row in found.rows for label in row.labels}
+    for label, row in classes.items():
+        parts = re.split(r" ?[,+&/] ?| and ", label)
+        if len(parts) > 1 and any(part in classes for part in parts):
+            message = f'"{label}" is read as one class: separate several labels with ";".'
+            found.warn("joined_labels", row.origin, message)
+    return found
+
+
+class _Reader:
+    def __init__(self, layout: Layout, finder: VideoFinder, frame_rate: float | None) -> None:
+        self._layout, self._finder, self._frame_rate = layout, finder, frame_rate
+        self.notes = LabelSet()
+        self.open_events: dict[Row, Row] = {}
+
+    def rows(self, cells: list[str], origin: str) -> list[Row]:
+        columns = self._layout.read
+        cell = {meaning: cells[column.index] for meaning, (column, *_) in columns.items()}
+        path, label = cell.pop("path"), cell.pop("label", "")
+        cell = {
+            meaning: text for meaning, text in cell.items() if text.lower() not in NOT_AVAILABLE
+        }
+        if not label and _DECORATION.fullmatch(path):
+            return []
+        if not path:
+            raise ValueError("The line names no video.")
+        if "\n" in path + label:
+            raise ValueError("A quote opens on this line and does not close on it.")
+        names = [
+            name
+            for column in columns.get("label", [])
+            for name in _split_labels(cells[column.index], plural=column.name.endswith(_PLURALS))
+        ]
+        labels = tuple(dict.fromkeys(filter(None, names)))
+        if len(labels) > 1:
+            message = f"Lines like this one have several labels, so {SEVERAL_LABELS}."
+            self.notes.warn_once("several_labels", origin, message)
+        group = cell.get("group", "")
+        rate = _frame_rate(cell.get("frame_rate", ""))
+        row = Row(
+            self._finder.exact(_unquoted(path) or path),
+            labels,
+            parse_split(cell.get("split", "")),
+            _unquoted(group) or tidy(group) or None,
+            origin=origin,
+            frame_rate=rate,
+        )
+
+        def seconds(meaning: str) -> float | None:
+            if meaning not in cell:
+                return None
+            unit, mark = columns[meaning][0].unit, self._layout.decimal_mark
+            return unit.seconds(cell[meaning], mark, rate or self._frame_rate)
+
+        if "status" in columns:
+            return self._event(row, cell.get("status", ""), seconds("time"))
+        start, end = seconds("start"), seconds("end")
+        duration = seconds("duration") if end is None else None
+        if start is None and end is not None and "start" in columns:
+            raise ValueError("The line has an end and no start: write 0 for the video's start.")
+        if start is not None and duration is not None:
+            end = round(start + duration, 6)
+        if start and end is None:
+            message = (
+                "Lines like this one have a start and no end, so they last to the video's end."
+            )
+            self.notes.warn_once("open_range", origin, message)
+        return [replace(row, start=start, end=end)]
+
+    def _event(self, row: Row, status: str, seconds: float | None) -> list[Row]:
+        """Pairs each line that stops an action with the line that started it."""
+        action = replace(row, origin="")
+        if seconds is None or status.lower() not in OPENS | CLOSES:
+            raise ValueError("The line is not a START or a STOP with a time, so it is no range.")
+        started = self.open_events.pop(action, None)
+        if status.lower() in OPENS:
+            self.open_events[action] = replace(row, start=seconds)
+            if started:
+                self.notes.reject(
+                    started.origin, "The action starts here, and again before it stops."
+                )
+            return []
+        if not started:
+            raise ValueError("The action stops here and has not started.")
+        return [replace(started, end=seconds)]
+
+
+def write_labels(file: Path, clips: Iterable[tuple[Path | AtRate, Example]]) -> None:
+    """Writes a label file that spreadsheets show as text and that reads back unchanged."""
+    folder, clips = file.parent.resolve(), list(clips)
+    header = ["path", "label", "split", "group", "start", "end"]
+    if any(isinstance(source, AtRate) for source, _ in clips):
+        header.append("frame_rate")
+    # The byte-order mark tells Excel that this is UTF-8.
+    with file.open("w", newline="", encoding="utf-8-sig") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(header)
+        for source, example in clips:
+            path, clip = Path(source), example.clip
+            relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+            start = 0.0 if clip.start is None and clip.end is not None else clip.start
+            rate = source.frame_rate if isinstance(source, AtRate) else None
+            for label in example.labels or ("",):
+                texts = map(_as_cell, [relative, label, example.split or "", example.group or ""])
+                writer.writerow([*texts, start, clip.end, rate][: len(header)])
+
+
+def _as_cell(text: str) -> str:
+    """Text that reading would tidy, split or skip is written as a JSON string."""
+    is_plain = (
+        text.isprintable()
+        and text == tidy(text)
+        and text.lower() not in NOT_AVAILABLE
+        and not _DECORATION.fullmatch(text)
+        and not re.search(r'^["\[]|[;|\\]', text)
+        and (is_video_name(text) or not text.startswith("#"))
+    )
+    if is_plain or not text:
+        return spreadsheet_safe(text)
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _unquoted(cell: str) -> str | None:
+    """The text of a cell that holds a JSON string."""
+    if cell.startswith('"'):
+        with suppress(ValueError):
+            return json.loads(cell)
+    return None
+
+
+def _split_labels(cell: str, *, plural: bool) -> list[str]:
+    if label := _unquoted(cell):
+        return [label]
+    if _LIST.fullmatch(cell):  # as pandas writes a list
+        return [tidy(label) for _, label in re.findall(r"""(['"])(.*?)\1""", cell)]
+    return [tidy(label) for label in re.split("[;|,]" if plural else "[;|]", cell)]
+
+
+def _frame_rate(cell: str) -> float | None:
+    number = re.fullmatch(r"(\d{1,6}([.,]\d+)?)( ?fps)?", cell)
+    return float(number[1].replace(",", ".")) or None if number else None

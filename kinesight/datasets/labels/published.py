@@ -1,6 +1,7 @@
 """The CSV files of Kinetics, Charades and EPIC-Kitchens."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from kinesight.datasets.labels.locate import VideoFinder
@@ -63,11 +64,22 @@ def read_epic(table: Table, hints: Hints) -> LabelSet:
         labels = (" ".join(words),) if all(words) else ()
         start, end = (parse_seconds(record[f"{edge}_timestamp"]) for edge in ("start", "stop"))
         path = finder.search(f"{record['video_id']}.MP4")
+        if end and (frame := record.get("stop_frame", "")).isdecimal():
+            last_stops[path] = max(last_stops.get(path, (0, 0)), (end, int(frame)))
         return [Row(path, labels, None, record["participant_id"] or None, start, end, origin)]
 
+    last_stops: dict[Path, tuple[float, int]] = {}
     found = table.read(to_rows)
+    rates = {path: _frame_rate(*stop) for path, stop in last_stops.items()}
+    found.rows = [replace(row, frame_rate=rates.get(row.path)) for row in found.rows]
     found.task = "verb_noun"
     return found
+
+
+def _frame_rate(seconds: float, frame: int) -> float:
+    """A whole rate, such as 50 or 60, if the rounding of both numbers explains the difference."""
+    whole = round(frame / seconds)
+    return whole if abs(whole * seconds - frame) <= 2 else round(frame / seconds, 3)
 
 
 def _epic_keys(label_file: Path, part: str) -> dict[str, str]:

@@ -1,14 +1,24 @@
 """What every label format is read into."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from kinesight.clips import Example, Split, TaskName
+from kinesight.video import AtRate
 
 # fatal: nothing can run. error: a clip is left out. warning: nothing is lost.
 Severity = Literal["fatal", "error", "warning"]
+SEVERAL_LABELS = "the model will allow several labels a clip"
+
+
+@dataclass(frozen=True)
+class Track:
+    """A subject's boxes: seconds, x0, y0, x1 and y1, in fractions of the frame."""
+
+    labels: tuple[str, ...]
+    boxes: tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,14 @@ class Row:
     start: float | None = None
     end: float | None = None
     origin: str = ""
+    # Only for video that states no rate of its own.
+    frame_rate: float | None = None
+    tracks: tuple[Track, ...] = ()
+
+    @property
+    def source(self) -> Path | AtRate:
+        """What to give `open_video`, `video_id` and `write_labels`."""
+        return AtRate(self.path, self.frame_rate) if self.frame_rate else self.path
 
 
 @dataclass(frozen=True)
@@ -33,7 +51,9 @@ class Problem:
 
     def __str__(self) -> str:
         place = "" if self.message.startswith(self.origin) else f"{self.origin}: "
-        return f"{self.severity}: {place}{self.message}"
+        # A newline in a file's name must not pass for another line of output.
+        text = (c if c.isprintable() else ascii(c)[1:-1] for c in place + self.message)
+        return f"{self.severity}: {''.join(text)}"
 
 
 @dataclass
@@ -54,6 +74,13 @@ class LabelSet:
     def warn(self, code: str, origin: str, message: str) -> None:
         self.problems.append(Problem("warning", code, origin, message))
 
+    def warn_once(self, code: str, origin: str, message: str) -> None:
+        if not any((each.code, each.message) == (code, message) for each in self.problems):
+            self.warn(code, origin, message)
+
+    def need_frame_rate(self, origin: str, message: str) -> None:
+        self.problems.append(Problem("fatal", "unknown_frame_rate", origin, message))
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -62,6 +89,8 @@ class Hints:
     videos: Path | None = None
     names: Path | None = None
     frame_rate: float | None = None
+    # A meaning for each header that the user has mapped.
+    columns: Mapping[str, str] = field(default_factory=dict)
     # Names worked out for class numbers, so that a test list gets those of the training list.
     inferred_names: dict[str, str] = field(default_factory=dict)
 

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -23,46 +24,60 @@ Record = dict[str, str]
 class Table:
     file: Path
     delimiter: str
-    columns: list[str]
+    headers: list[str]
     lines: list[tuple[int, list[str]]]
+    above: list[tuple[int, list[str]]] = field(default_factory=list)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return column_names(self.headers)
 
     def read(self, to_rows: Callable[[Record, str], list[Row]]) -> LabelSet:
+        """As `read_cells`, with the cells by their columns' names."""
+        return self.read_cells(
+            lambda cells, origin: to_rows(dict(zip(self.columns, cells, strict=True)), origin)
+        )
+
+    def read_cells(self, to_rows: Callable[[list[str], str], list[Row]]) -> LabelSet:
         """Turns each line into rows. A ValueError from `to_rows` rejects that line alone."""
         found = LabelSet()
+        for number, cells in self.above:
+            if any(map(is_video_name, cells)):
+                message = "Lines above the header are not read, and this one names a video."
+                found.warn_once("unread_line", f"{self.file}:{number}", message)
         for number, cells in self.lines:
             origin = f"{self.file}:{number}"
             try:
-                found.rows += to_rows(self._record(cells), origin)
+                found.rows += to_rows(self._padded(cells), origin)
             except ValueError as error:
                 found.reject(origin, str(error))
         return found
 
-    def _record(self, cells: list[str]) -> Record:
+    def _padded(self, cells: list[str]) -> list[str]:
         if any(cells[len(self.columns) :]):
             raise ValueError(
                 f"The line has {len(cells)} cells and the header has {len(self.columns)}: "
                 f'put quotes around a value that holds "{self.delimiter}".'
             )
-        return dict(zip(self.columns, cells + [""] * len(self.columns), strict=False))
+        return (cells + [""] * len(self.columns))[: len(self.columns)]
 
 
 def find_table(file: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
-    headers = [
-        (len(columns), -number, delimiter, columns)
+    candidates = [
+        (len(cells), -number, delimiter, cells)
         for delimiter in _DELIMITERS
         for number, cells in islice(split_lines(file, text, delimiter), _MAX_TITLE_ROWS)
-        if is_header(columns := _column_names(cells)) and not any(map(is_video_name, cells))
+        if is_header(cells) and not any(map(is_video_name, cells))
     ]
-    if not headers:
+    if not candidates:
         return None
     # The widest wins, since a title such as "Video" also passes for a header.
-    _, negated_number, delimiter, columns = max(headers, key=lambda header: header[:2])
-    lines = [
-        (number, cells)
-        for number, cells in split_lines(file, text, delimiter)
-        if number > -negated_number and not _repeats_header(cells, columns)
-    ]
-    return Table(file, delimiter, columns, lines)
+    _, negated_number, delimiter, headers = max(candidates, key=lambda header: header[:2])
+    table = Table(file, delimiter, headers, [])
+    for number, cells in split_lines(file, text, delimiter):
+        if not _repeats_header(cells, table.columns):
+            (table.lines if number > -negated_number else table.above).append((number, cells))
+    return table
 
 
 def split_lines(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -84,11 +99,10 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def _repeats_header(cells: list[str], columns: list[str]) -> bool:
-    return not is_video_name(cells[0]) and _column_names(cells) == columns
+    return not is_video_name(cells[0]) and column_names(cells) == columns
 
 
-def _column_names(cells: list[str]) -> list[str]:
-    """Both `Start time (s)` and `startTime` become `start_time`."""
-    words = [re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", c).lower()) for c in cells]
-    units = {"s", "sec", "secs", "seconds", "in", "h", "hh", "mm", "ss"}
-    return ["_".join(name[:1] + [word for word in name[1:] if word not in units]) for name in words]
+def column_names(cells: list[str]) -> list[str]:
+    """Both `Start time` and `startTime` become `start_time`."""
+    spaced = (re.sub("(?<=[a-z])(?=[A-Z])", " ", cell).lower() for cell in cells)
+    return ["_".join(re.findall(r"[^\W_]+", cell)) for cell in spaced]

@@ -16,8 +16,10 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-# What Excel and Notepad write. A short file is often misjudged if rarer encodings may compete.
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le cp1252 cp1250 cp1251 cp932 cp949 gb18030"
+# How R, pandas and databases write an empty cell, and how BORIS writes an empty subject.
+NOT_AVAILABLE = ("na", "nan", "null", "no focal subject")
+# What Excel and Notepad write. Windows-1250 is left out: a short Western file often passes for it.
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le cp1252 cp1251 cp932 cp949 gb18030"
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _INVISIBLE = re.compile(r"[\0\u200b]|\x1b\[[\d;]*m")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
