@@ -95,10 +95,10 @@ def run(row, seed, fold, examples, stock, settings):
         examples = two_classes_alone(examples, FOLDS * seed + fold)
     recipe = RECIPES[row].model_copy(update={"seed": seed})
     features = Features(Store(settings.store_url), recipe.preset)
-    backbone = Backbone(recipe.preset.backbone, settings).export()
+    graphs = {"backbone.onnx": Backbone(recipe.preset.backbone, settings).export()}
     with tempfile.TemporaryDirectory() as folder:
         began = time.process_time()
-        metrics = train(examples, features, recipe, backbone, Path(folder), settings).metrics
+        metrics = train(examples, features, recipe, graphs, Path(folder), settings).metrics
         result = {"row": row, "seed": seed, "fold": fold, "seconds": time.process_time() - began}
         result |= {name: each["accuracy"] for name, each in metrics["test"].items()}
         result["own_probe"] = result["probe"]
@@ -139,11 +139,12 @@ def main():
         features = Features(Store(settings.store_url), RECIPES[row].preset)
         dataset = extracted(dataset, features, settings)
     (arguments.work / "stock").mkdir(exist_ok=True)
-    files = [arguments.work / "stock" / f"{clip.video_id}.npy" for clip in dataset.paths]
+    paths = {example.clip: example.path for example in dataset.examples}
+    files = [arguments.work / "stock" / f"{clip.video_id}.npy" for clip in paths]
     one_thread = settings.with_threads(1)
     with ProcessPoolExecutor(settings.threads, get_context("spawn")) as pool:
-        vectors = pool.map(stock_features, dataset.paths.values(), files)
-        stock = dict(zip(dataset.paths, vectors, strict=True))
+        vectors = pool.map(stock_features, paths.values(), files)
+        stock = dict(zip(paths, vectors, strict=True))
         runs = [
             pool.submit(run, row, seed, fold, dataset.examples, stock, one_thread)
             for row in arguments.rows

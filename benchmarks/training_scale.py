@@ -59,7 +59,7 @@ def measure(examples, store, recipe, backbone, settings):
     features = Features(Store(store), recipe.preset)
     with tempfile.TemporaryDirectory() as folder:
         began, cpu_began = time.perf_counter(), time.process_time()
-        train(examples, features, recipe, backbone, Path(folder), settings)
+        train(examples, features, recipe, {"backbone.onnx": backbone}, Path(folder), settings)
         return {
             "clips": len(examples),
             "seconds": round(time.perf_counter() - began, 1),

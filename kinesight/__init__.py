@@ -12,14 +12,28 @@ if TYPE_CHECKING:
     from kinesight.client import Client
     from kinesight.errors import KinesightError
     from kinesight.inference.predictor import Predictor
+    from kinesight_workflows.descriptors import extract
+    from kinesight_workflows.evaluate import evaluate
+    from kinesight_workflows.train import train
 
-__all__ = ["Client", "KinesightError", "Predictor"]
+__all__ = ["Client", "KinesightError", "Predictor", "evaluate", "extract", "train"]
 
-_HOMES = {"Client": "client", "KinesightError": "errors", "Predictor": "inference.predictor"}
+_MODULES = {
+    "Client": "kinesight.client",
+    "KinesightError": "kinesight.errors",
+    "Predictor": "kinesight.inference.predictor",
+    "evaluate": "kinesight_workflows.evaluate",
+    "extract": "kinesight_workflows.descriptors",
+    "train": "kinesight_workflows.train",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `kinesight --help` quick."""
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'kinesight' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kinesight.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

@@ -1,8 +1,10 @@
 """What a clip is, and the one time grid on which all clips are sampled."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
 
 Split = Literal["train", "val", "test"]
 # In "verb_noun" a label is the verb, one space and the noun.
@@ -20,16 +22,33 @@ class Clip:
     start: float | None = None
     end: float | None = None
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.start or 0.0, math.inf if self.end is None else self.end
+
+    def overlaps(self, other: "Clip", *, by_over: float = 0.0) -> bool:
+        """Whether both show the same seconds of one video."""
+        shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
+        return self.video_id == other.video_id and shared > by_over
+
 
 @dataclass(frozen=True)
 class Example:
-    """A clip as the trainer sees it. With no labels it still teaches the motion pathway."""
+    """A clip of a data set. One with no labels still trains the motion pathway.
+
+    `path` is None for an uploaded video. `origin` is the line or row that lists the clip.
+    """
 
     clip: Clip
     name: str
     labels: tuple[str, ...] = ()
     split: Split | None = None
     group: str | None = None
+    path: Path | None = None
+    origin: str = field(default="", compare=False)
+
+    def with_labels(self, labels: Iterable[str]) -> Self:
+        return replace(self, labels=tuple(dict.fromkeys(labels)))
 
 
 def ticks_between(start: float | None, end: float | None, video_seconds: float) -> range:

@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from kinesight.resources import usable_cores
+from kinesight.errors import UsageError
 
 DEFAULT_PRESET = "balanced"
 
@@ -32,6 +33,11 @@ class Settings(BaseSettings):
     max_frame_pixels: PositiveInt = 8192 * 4320
     # For video that states no rate of its own: folders of frames, and bare streams.
     frame_rate: PositiveFloat | None = None
+
+    def with_frame_rate(self, frame_rate: float | None) -> Self:
+        if frame_rate is not None and not 0 < frame_rate < 1e6:
+            raise UsageError(f"The frame rate must be a positive number, not {frame_rate}.")
+        return self.model_copy(update={"frame_rate": frame_rate}) if frame_rate else self
 
     def with_threads(self, threads: int) -> Self:
         return self.model_copy(update={"threads": threads})

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -86,6 +87,46 @@ def weizmann_model(kinesight, data, run_folder):
         if not (folder / "model.json").exists():
             kinesight("train", data / "weizmann" / "split.csv", "--out", folder, threads=2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def drawn(run_folder):
+    """Class folders of drawn figures, which need no ../shared. `labels.csv` tests 3 of each 9."""
+    from kinesight_cli.demo import ACTIONS, draw_clip
+
+    folder, rows = run_folder / "drawn", ["path,label,split,group"]
+    with FileLock(run_folder / "drawn.lock"):
+        if not (folder / "labels.csv").exists():
+            for action, number in itertools.product(ACTIONS, range(9)):
+                name = f"{action}/{action}{number}.mp4"
+                draw_clip(folder / name, action, number, seconds=1.6, size_wh=(240, 180))
+                rows.append(f"{name},{action},{'test' if number > 5 else 'train'},figure{number}")
+            (folder / "labels.csv").write_text("\n".join(rows))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def drawn_model(kinesight, drawn, run_folder):
+    """The default model, trained on the drawn clips."""
+    folder = run_folder / "drawn-model"
+    with FileLock(run_folder / "drawn-model.lock"):
+        if not (folder / "model.json").exists():
+            kinesight("train", drawn / "labels.csv", "--out", folder, threads=2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory):
+    """A real model that trains in a moment, for tests of what happens round it."""
+    from kinesight.specs.backbones import RESNET18
+
+    file, weights = tmp_path_factory.mktemp("recipe") / "tiny.toml", RESNET18.weights
+    file.write_text(
+        'teachers = [{ name = "motion_saliency" }]\nnetwork = { name = "pyramid", levels = 1 }\n'
+        '[backbone]\nname = "timm"\nframes = 2\nsize_wh = [96, 96]\n'
+        f'weights = {{ repository = "{weights.repository}", revision = "{weights.revision}" }}'
+    )
+    return file
 
 
 @pytest.fixture(scope="session")

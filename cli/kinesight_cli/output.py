@@ -1,36 +1,30 @@
 """How commands talk: results on standard output, everything else on standard error."""
 
 import json
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import typer
 
 from kinesight.errors import KinesightError
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, ProgressColumn
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+from kinesight_cli.options import Json
+from kinesight_workflows.progress import Progress
+from kinesight_workflows.terminal import printable, show_progress
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value), flush=True)
 
 
-def printable(text: str) -> str:
-    """Names and labels come from users, and must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+def show(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", flush=True)
 
 
-def show(text: str) -> None:
-    print(printable(text), flush=True)
+def note(line: str) -> None:
+    show_progress(Progress(line))
 
 
-def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+def show_fraction(stage: str, fraction: float) -> None:
+    show_progress(Progress(stage, fraction))
 
 
 def print_error(error: KinesightError, *, as_json: bool, **context: str) -> None:
@@ -40,27 +34,11 @@ def print_error(error: KinesightError, *, as_json: bool, **context: str) -> None
         note(f"error: {error}")
 
 
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
-    """Yields a function that advances the bar by a number of steps."""
-    from rich.progress import MofNCompleteColumn
-
-    with _progress(MofNCompleteColumn()) as progress:
-        task = progress.add_task(title, total=total)
-        yield lambda steps: progress.advance(task, steps)
+def finish(left_out: int) -> None:
+    """The exit status says whether any input failed."""
+    if left_out:
+        note(f"Clips left out, as named above: {left_out}.")
+        raise typer.Exit(1)
 
 
-@contextmanager
-def fraction_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the fraction done so far."""
-    with _progress() as progress:
-        task = progress.add_task(title, total=1)
-        yield lambda fraction: progress.update(task, completed=fraction)
-
-
-def _progress(*more_columns: "ProgressColumn") -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress
-
-    columns = (*Progress.get_default_columns(), *more_columns)
-    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+JsonFlag = Json

@@ -1,91 +1,137 @@
-"""Checks rows against their videos, and keeps the clips that can be used."""
+"""Checks listed clips against their videos, and keeps those that can be used."""
 
 import os
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from kinesight.clips import Clip, Example
 from kinesight.datasets.consistency import cross_check
-from kinesight.datasets.labels.rows import CheckedClip, CheckedData, LabelSet, Problem, Row
-from kinesight.errors import VideoError
+from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.labels import LabelSet, Row
+from kinesight.errors import DataError, NotFoundError, VideoError
 from kinesight.settings import Settings
 from kinesight.video import inspect_video, open_video, video_id
 
+if TYPE_CHECKING:
+    from kinesight.storage.catalogue import Catalogue
+
+# A classifier takes about 0.3 MB for each class while it is fitted. EPIC-Kitchens has 4,053.
+MAX_CLASSES = 4096
 # People round the end of a video up, which is not worth a warning.
 _END_SLACK_SECONDS = 0.5
 
-
-@dataclass(frozen=True)
-class _Video:
-    id: str
-    seconds: float
+Place = TypeVar("Place")
+# A video's id and its length in seconds, or the reason why it cannot be used.
+Examined = tuple[str, float] | VideoError | NotFoundError
 
 
-def check_labels(
+def check_files(
     labels: LabelSet,
+    settings: Settings,
     *,
-    settings: Settings | None = None,
     every_frame: bool = False,
-    on_progress: Callable[[int], None] = lambda rows: None,
-) -> CheckedData:
-    """Finds every problem at once. `on_progress` gets the number of rows just done."""
-    settings = settings or Settings()
-    rows_of = Counter(row.path for row in labels.rows)
-    videos = {}
-    pool = ThreadPoolExecutor(settings.threads)
-    try:
-        examined = pool.map(lambda path: _examine(path, settings, every_frame), rows_of)
-        for path, video in zip(rows_of, examined, strict=True):
-            videos[path] = video
-            on_progress(rows_of[path])
-    finally:
-        pool.shutdown(cancel_futures=True)
+    on_fraction: Callable[[float], None] = lambda done: None,
+) -> Dataset:
+    """Finds every problem of a label file or of class folders at once."""
 
-    data = CheckedData(problems=list(labels.problems), task=labels.task)
-    root = os.path.commonpath([path.absolute().parent for path in rows_of] or [Path()])
+    def examine(path: Path) -> tuple[str, float]:
+        if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name too long.
+            raise NotFoundError(f"{path} does not exist.")
+        whole = inspect_video(path, settings=settings) if every_frame else None
+        with nullcontext(whole) if whole else open_video(path, settings=settings) as video:
+            return video_id(path, settings), video.seconds
+
+    _check_class_count(label for row in labels.rows for label in row.labels)
+    videos = _examine_all([row.path for row in labels.rows], examine, settings, on_fraction)
+    data = Dataset(labels.rows, problems=list(labels.problems), task=labels.task)
+    root = os.path.commonpath([path.absolute().parent for path in videos] or [Path()])
     for row in labels.rows:
-        video = videos[row.path]
-        if isinstance(video, _Video):
-            _add_clip(data, row, video, row.path.absolute().relative_to(root).as_posix())
-        else:
-            data.problems.append(Problem("error", video[0], row.origin, video[1]))
+        name, clip = row.path.absolute().relative_to(root).as_posix(), Clip("", row.start, row.end)
+        listed = Example(clip, name, row.labels, row.split, row.group, row.path, row.origin)
+        _add_clip(data, listed, videos[row.path])
     cross_check(data)
     return data
 
 
-def _examine(path: Path, settings: Settings, every_frame: bool) -> _Video | tuple[str, str]:
-    """The video, or else a problem's code and message."""
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long.
-        return "missing_video", f"{path} does not exist."
-    try:
+def check_uploads(
+    catalogue: "Catalogue",
+    name: str,
+    settings: Settings,
+    *,
+    every_frame: bool = False,
+    on_fraction: Callable[[float], None] = lambda done: None,
+) -> Dataset:
+    """The same for a data set in the store."""
+
+    def examine(id: str) -> tuple[str, float]:
+        video = catalogue.video(id)
         if every_frame:
-            seconds = inspect_video(path, settings=settings).seconds
-        else:
-            with open_video(path, settings=settings) as video:
-                seconds = video.seconds
-        return _Video(video_id(path), seconds)
-    except VideoError as error:
-        return error.code, str(error)
+            with catalogue.open(id) as source:
+                inspect_video(source, name=video.name, settings=settings)
+        return id, video.seconds
+
+    rows, config = catalogue.rows(name), catalogue.config(name)
+    _check_class_count(label for row in rows for label in row.labels)
+    videos = _examine_all([row.video_id for row in rows], examine, settings, on_fraction)
+    task = "multi" if any(len(row.labels) > 1 for row in rows) else config.task or "single"
+    data = Dataset(task=task, background=config.background, stored_as=name)
+    for row in rows:
+        origin = f"{name}/{row.name}" + (f" from {row.start:g} s" if row.start else "")
+        cells = row.labels, row.split, row.group
+        data.rows.append(Row(Path(row.name), *cells, row.start, row.end, origin=origin))
+        listed = Example(row.clip, row.name, *cells, origin=origin)
+        _add_clip(data, listed, videos[row.video_id])
+    cross_check(data)
+    return data
 
 
-def _add_clip(data: CheckedData, row: Row, video: _Video, name: str) -> None:
-    start, end = row.start or 0.0, video.seconds if row.end is None else row.end
-    length = f"{row.path} is {video.seconds:.2f} s long"
-    if row.end is not None and end <= start:
+def _check_class_count(labels: Iterable[str]) -> None:
+    if (count := len({label.casefold() for label in labels})) > MAX_CLASSES:
+        raise DataError(f"The labels name {count:,} classes, over the limit of {MAX_CLASSES:,}.")
+
+
+def _examine_all(
+    places: list[Place],
+    examine: Callable[[Place], tuple[str, float]],
+    settings: Settings,
+    on_fraction: Callable[[float], None],
+) -> dict[Place, Examined]:
+    videos: dict[Place, Examined] = {}
+    pool = ThreadPoolExecutor(settings.threads)
+    try:
+        futures = {place: pool.submit(examine, place) for place in dict.fromkeys(places)}
+        for place, future in futures.items():
+            try:
+                videos[place] = future.result()
+            except (VideoError, NotFoundError) as error:
+                videos[place] = error
+            on_fraction(len(videos) / len(futures))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return videos
+
+
+def _add_clip(data: Dataset, listed: Example, video: Examined) -> None:
+    if not isinstance(video, tuple):
+        code = "missing_video" if isinstance(video, NotFoundError) else video.code
+        return data.report("error", code, listed, str(video))
+    (id, seconds), (start, end) = video, listed.clip.span
+    length = f"{listed.path or listed.name} is {seconds:.2f} s long"
+    if end <= start:
         message = f"The range ends at {end:g} s, which is not after its start at {start:g} s."
-        data.problems.append(Problem("error", "empty_range", row.origin, message))
-        return
-    if start >= video.seconds:
+        return data.report("error", "empty_range", listed, message)
+    if start >= seconds:
         message = f"The range starts at {start:g} s, and {length}."
-        data.problems.append(Problem("error", "range_outside_video", row.origin, message))
-        return
-    if end > video.seconds + _END_SLACK_SECONDS:
+        return data.report("error", "range_outside_video", listed, message)
+    if listed.clip.end and end > seconds + _END_SLACK_SECONDS:
         message = f"The range ends at {end:g} s, and {length}: it is cut there."
-        data.problems.append(Problem("warning", "range_outside_video", row.origin, message))
-    whole = row.start is None and row.end is None
-    clip = Clip(video.id) if whole else Clip(video.id, start, min(end, video.seconds))
-    example = Example(clip, name, row.labels, row.split, row.group)
-    data.clips.append(CheckedClip(row.path, example, video.seconds, row.origin))
+        data.report("warning", "range_outside_video", listed, message)
+    whole = listed.clip.start is None and listed.clip.end is None
+    data.seconds[id] = seconds
+    data.examples.append(
+        replace(listed, clip=Clip(id) if whole else Clip(id, start, min(end, seconds)))
+    )

@@ -1,88 +1,98 @@
-"""What follows from ranges in uncut videos: their gaps, and where they overlap."""
+"""What follows from ranges in uncut videos: their gaps, and where they overlap.
 
-from collections import Counter, defaultdict
+A video's clips depend on that video's ranges alone, so they stay the same as a data set grows.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 
-from kinesight.clips import Clip
-from kinesight.datasets.labels.rows import CheckedClip, CheckedData
+from kinesight.clips import Clip, Example
+from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels.text import tidy
-from kinesight.errors import DataError, UsageError
+from kinesight.datasets.splits import stable_random
+from kinesight.errors import DataError
 
 # People mark boundaries loosely, so the edge of a gap may still show the action.
 _MARGIN_SECONDS = 0.25
 _SHORTEST_SECONDS = 0.5
-_LONGEST_SECONDS = 10.0
+_PIECE_SECONDS = (1, 2, 4, 8)
 _MOST_PER_LARGEST_CLASS = 3
 _LOST_RANGES = ("bad_row", "empty_range", "conflicting_labels")
 
 
-def add_background(data: CheckedData, label: str) -> None:
-    """Names the quiet class, and gives it stretches that no range covers.
+def with_background(data: Dataset, label: str) -> Dataset:
+    """Names the background class, and gives it the stretches that no range covers.
 
-    A video in which the user marked that class is taken as it is marked.
+    In a video where that class is marked, only the marked stretches count, less any action in them.
     """
-    counts = Counter(name for clip in data.clips for name in clip.example.labels)
-    spellings = {name.casefold(): name for name in counts}
-    label = data.background = spellings.get(tidy(label).casefold(), tidy(label))
-    ranges = [c for c in data.clips if c.example.labels and c.example.clip.end is not None]
-    usual = median([clip.span[1] - clip.span[0] for clip in ranges] or [0])
-    length = min(max(usual, 2 * _SHORTEST_SECONDS), _LONGEST_SECONDS)
-    if ranges and (unread := [p for p in data.problems if p.code in _LOST_RANGES]):
+    spellings = {name.casefold(): name for example in data.examples for name in example.labels}
+    label = spellings.get(tidy(label).casefold(), tidy(label))
+    has_ranges = any(example.labels and example.clip.end for example in data.examples)
+    if has_ranges and (unread := [p for p in data.problems if p.code in _LOST_RANGES]):
         raise DataError(
             f'{unread[0].origin} must be mended, or its action would be learned as "{label}": '
             f"{unread[0].message}"
         )
-    quiet = []
-    for clips in _by_video(data.clips):
-        labels = {name for clip in clips for name in clip.example.labels}
-        if labels and label not in labels:
-            quiet += [piece.with_labels([label]) for piece in _cut_gaps(clips, length)]
-    if not quiet and label not in counts:
-        raise UsageError(
-            f'--background: no clip is labelled "{label}", and no video has unlabelled stretches.'
-        )
-    most = min(len(quiet), _MOST_PER_LARGEST_CLASS * max(counts.values()))
-    data.clips += [quiet[i * len(quiet) // most] for i in range(most)]
+    trimmed: dict[Example, list[Example]] = {}
+    added: list[Example] = []
+    for clips in data.by_video():
+        actions = [clip for clip in clips if clip.labels not in ((), (label,))]
+        marked = [clip for clip in clips if clip.labels == (label,)]
+        for quiet in marked:
+            if inside := [
+                a for a in actions if a.clip.overlaps(quiet.clip, by_over=_MARGIN_SECONDS)
+            ]:
+                gaps = _gaps(data, inside, *data.span(quiet))
+                trimmed[quiet] = [_part(quiet, start, end) for _, start, end in gaps]
+        if actions and not marked:
+            added += [piece.with_labels([label]) for piece in _unlabelled_pieces(data, clips)]
+    kept = [part for example in data.examples for part in trimmed.get(example, [example])]
+    return replace(data, examples=kept + added, background=label)
 
 
-def share_overlapping_labels(data: CheckedData) -> None:
+def with_shared_labels(data: Dataset) -> Dataset:
     """With several labels a clip, an action that fills most of a range must not count as absent."""
     shared = {}
-    for clips in _by_video(data.clips):
-        for clip in (clip for clip in clips if clip.example.labels):
-            start, end = clip.span
-            covering = [
-                other
-                for other in clips
-                if min(end, other.span[1]) - max(start, other.span[0]) > (end - start) / 2
-            ]
-            labels = (label for other in (clip, *covering) for label in other.example.labels)
-            shared[clip] = clip.with_labels(labels)
-    data.clips = [shared.get(clip, clip) for clip in data.clips]
+    for clips in data.by_video():
+        for example in (example for example in clips if example.labels):
+            start, end = data.span(example)
+            part = Clip(example.clip.video_id, start, end)
+            covering = [e for e in clips if e.clip.overlaps(part, by_over=(end - start) / 2)]
+            labels = (label for other in (example, *covering) for label in other.labels)
+            shared[example] = example.with_labels(labels)
+    return replace(data, examples=[shared.get(example, example) for example in data.examples])
 
 
-def _by_video(clips: list[CheckedClip]) -> list[list[CheckedClip]]:
-    videos = defaultdict(list)
-    for clip in clips:
-        videos[clip.example.clip.video_id].append(clip)
-    return [sorted(ranges, key=lambda clip: clip.span) for ranges in videos.values()]
-
-
-def _cut_gaps(clips: list[CheckedClip], length: float) -> list[CheckedClip]:
-    """Each piece takes its split and group from the range that follows it, or else the last."""
+def _unlabelled_pieces(data: Dataset, clips: list[Example]) -> list[Example]:
+    """One video's gaps, in pieces about as long as its ranges. Each takes a neighbour's split."""
+    usual = median(end - start for start, end in (data.span(e) for e in clips if e.labels))
+    # With few lengths to choose from, a further range seldom moves the cuts.
+    length = min(_PIECE_SECONDS, key=lambda seconds: abs(math.log(seconds / usual)))
     pieces = []
-    free_from = 0.0
+    for neighbour, start, end in _gaps(data, clips, 0, data.seconds[clips[0].clip.video_id]):
+        count = max(1, round((end - start) / length)) if end - start >= length / 4 else 0
+        step = (end - start) / max(1, count)
+        pieces += [_part(neighbour, start + i * step, start + (i + 1) * step) for i in range(count)]
+    largest = max(Counter(label for clip in clips for label in clip.labels).values())
+    pieces.sort(key=lambda piece: stable_random(piece.clip.video_id, piece.clip.start))
+    return sorted(pieces[: _MOST_PER_LARGEST_CLASS * largest], key=data.span)
+
+
+def _gaps(
+    data: Dataset, clips: list[Example], start: float, end: float
+) -> Iterator[tuple[Example, float, float]]:
+    """The stretches that no clip covers, each with the clip that follows it, or else the last."""
     for clip in clips:
-        pieces += _cut(clip, free_from, clip.span[0] - _MARGIN_SECONDS, length)
-        free_from = max(free_from, clip.span[1] + _MARGIN_SECONDS)
-    return pieces + _cut(clips[-1], free_from, clips[-1].video_seconds, length)
+        first, last = data.span(clip)
+        if first - _MARGIN_SECONDS - start >= _SHORTEST_SECONDS:
+            yield clip, start, first - _MARGIN_SECONDS
+        start = max(start, last + _MARGIN_SECONDS)
+    if end - start >= _SHORTEST_SECONDS:
+        yield clips[-1], start, end
 
 
-def _cut(neighbour: CheckedClip, start: float, end: float, length: float) -> list[CheckedClip]:
-    if end - start < max(_SHORTEST_SECONDS, length / 4):
-        return []
-    count = max(1, round((end - start) / length))
-    edges = [min(end, round(start + (end - start) * i / count, 3)) for i in range(count + 1)]
-    clips = [Clip(neighbour.example.clip.video_id, *edges[i : i + 2]) for i in range(count)]
-    return [replace(neighbour, example=replace(neighbour.example, clip=clip)) for clip in clips]
+def _part(example: Example, start: float, end: float) -> Example:
+    return replace(example, clip=Clip(example.clip.video_id, round(start, 3), round(end, 3)))

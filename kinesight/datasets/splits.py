@@ -1,7 +1,8 @@
 """Splits and folds in which a group, or the ranges of one video, never lie on two sides."""
 
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -12,6 +13,8 @@ from kinesight.errors import DataError
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
+# The bounds, as multiples of those shares, on how much of one class chance may take.
+_MOST_BY_CHANCE, _LEAST_BY_CHANCE = 2, 0.25
 # No group is held out if less than this share of one of its classes would be left.
 _LEAST_KEPT_SHARE = 0.2
 
@@ -19,8 +22,8 @@ ClassCounts = Counter[str]
 Member = TypeVar("Member", bound=Hashable)
 
 
-class Families(Generic[Member]):
-    """Disjoint sets. Anything not yet joined is a family of its own."""
+class DisjointSets(Generic[Member]):
+    """Anything that has not been joined is a set of its own."""
 
     def __init__(self) -> None:
         self._parent: dict[Member, Member] = {}
@@ -34,30 +37,59 @@ class Families(Generic[Member]):
         self._parent[self.root(other)] = self.root(kept_root)
 
 
-def assign_splits(examples: Sequence[Example], *, seed: int) -> list[Example]:
+def stable_random(*key: object) -> float:
+    """A number from 0 to 1 that depends on the key alone."""
+    return int.from_bytes(hashlib.sha256(ascii(key).encode()).digest()[:6]) / 2**48
+
+
+def assign_splits(
+    examples: Sequence[Example],
+    *,
+    seed: int,
+    validation: bool = False,
+    sides: Mapping[str, str] | None = None,
+    found_groups: Iterable[str | None] = (),
+) -> list[Example]:
     """The same examples in the same order, each with a split.
 
-    Test and validation clips are held out by group and class, only where there are none. A class
-    that lies in one group stays in training, so the validation set may come out empty.
+    Where none is marked test, each group is tested or not by a hash of its name, so further data
+    moves no group. `found_groups` have made-up names, and are hashed by their first video.
+    `sides` are those that videos had before, and go ahead of the hash. With `validation`, clips
+    are held out for that too, unless some are marked or every class is too small.
     """
-    splits = [example.split for example in examples]
-    units = _shuffled_units(examples, seed)
+    splits, made_up, sides = [e.split for e in examples], {None, *found_groups}, sides or {}
+    units = _units(examples)
     for unit in units:
         given = {splits[i] for i in unit}
         side: Split = "test" if "test" in given else "val" if "val" in given else "train"
         for i in unit:
             splits[i] = splits[i] or side
-    # Clips that the user marked for training are the last to be taken.
-    units.sort(key=lambda unit: any(examples[i].split == "train" for i in unit))
+
+    def is_marked(unit: list[int]) -> bool:
+        return any(examples[i].split == "train" for i in unit)
+
+    def draw(unit: list[int], side: Split) -> float:
+        """Under 0 or from 1 up where the unit's side is not left to chance."""
+        first = min((examples[i] for i in unit), key=lambda e: (e.name, e.clip.video_id))
+        names = {examples[i].group for i in unit} - made_up
+        chance = stable_random(seed, side, min(map(str, names), default=first.clip.video_id))
+        before = {sides.get(examples[i].clip.video_id) for i in unit} - {None}
+        if is_marked(unit) and has_unmarked:
+            return chance + 2
+        if side == "test" and len(before) == 1:
+            return chance - 1 if before == {"test"} else chance + 1
+        return chance
+
     wanted: list[tuple[Split, float, int]] = [("test", TEST_SHARE, 1), ("val", VAL_SHARE, 2)]
-    for side, share, least_kept in wanted:
+    for side, share, least_kept in wanted[: 1 + validation]:
         if any(e.labels and split == side for e, split in zip(examples, splits, strict=True)):
             continue
-        pool = [[i for i in unit if splits[i] == "train"] for unit in units]
+        pool = [free for unit in units if (free := [i for i in unit if splits[i] == "train"])]
         counts = [_count_classes(examples, unit) for unit in pool]
-        held = _hold_out(counts, share, least_kept)
-        if side == "test" and not held:
-            held = {_least_harmful(counts)}
+        has_unmarked = any(c and not is_marked(unit) for unit, c in zip(pool, counts, strict=True))
+        held = _hold_out(counts, [draw(unit, side) for unit in pool], share, least_kept)
+        if side == "test" and not any(counts[number] for number in held):
+            held.add(_least_harmful(counts))
         for i in (i for number in held for i in pool[number]):
             splits[i] = side
     return [replace(e, split=split) for e, split in zip(examples, splits, strict=True)]
@@ -70,7 +102,9 @@ def grouped_folds(examples: Sequence[Example], count: int, *, seed: int) -> list
     filled = {label: np.zeros(count) for label in totals}
     sizes = np.zeros(count)
     folds = [0] * len(examples)
-    for unit in sorted(_shuffled_units(examples, seed), key=len, reverse=True):
+    units = _units(examples)
+    shuffled = [units[i] for i in np.random.default_rng(seed).permutation(len(units))]
+    for unit in sorted(shuffled, key=len, reverse=True):
         classes = _count_classes(examples, unit)
         crowding = sum((filled[c] * n / totals[c] for c, n in classes.items()), np.zeros(count))
         fold = int(np.lexsort((sizes, crowding))[0])
@@ -82,10 +116,10 @@ def grouped_folds(examples: Sequence[Example], count: int, *, seed: int) -> list
     return folds
 
 
-def leak_free_test(examples: Sequence[Example]) -> list[Example]:
-    """The test examples that share neither a group nor a video with any other split."""
-    seen = {tie for example in examples if example.split != "test" for tie in _ties(example)}
-    return [e for e in examples if e.split == "test" and seen.isdisjoint(_ties(e))]
+def unrelated_to(trained: Iterable[Example], examples: Iterable[Example]) -> list[Example]:
+    """The examples that share neither a group nor a video with any that was trained on."""
+    seen = {tie for example in trained for tie in _ties(example)}
+    return [example for example in examples if seen.isdisjoint(_ties(example))]
 
 
 def _ties(example: Example) -> list[tuple[str, str]]:
@@ -93,17 +127,16 @@ def _ties(example: Example) -> list[tuple[str, str]]:
     return [video, ("group", example.group)] if example.group else [video]
 
 
-def _shuffled_units(examples: Sequence[Example], seed: int) -> list[list[int]]:
+def _units(examples: Sequence[Example]) -> list[list[int]]:
     """The indices of examples that must stay together. The order of the rows plays no part."""
-    families = Families[tuple[str, str]]()
+    related = DisjointSets[tuple[str, str]]()
     for example in examples:
         ties = _ties(example)
-        families.join(ties[-1], ties[0])
+        related.join(ties[-1], ties[0])
     members = defaultdict(list)
     for i in sorted(range(len(examples)), key=lambda i: examples[i].clip.video_id):
-        members[families.root(_ties(examples[i])[0])].append(i)
-    units = list(members.values())
-    return [units[i] for i in np.random.default_rng(seed).permutation(len(units))]
+        members[related.root(_ties(examples[i])[0])].append(i)
+    return list(members.values())
 
 
 def _count_classes(examples: Sequence[Example], indices: Iterable[int]) -> ClassCounts:
@@ -114,25 +147,24 @@ def _totals(units: list[ClassCounts]) -> ClassCounts:
     return Counter(label for unit in units for label in unit.elements())
 
 
-def _hold_out(units: list[ClassCounts], share: float, least_kept: int) -> set[int]:
-    """The units that together come near `share` of every class."""
+def _hold_out(
+    units: list[ClassCounts], draws: list[float], share: float, least_kept: int
+) -> set[int]:
+    """The units that drew under `share`, corrected where a class would get too many or too few."""
     totals = _totals(units)
     taken: ClassCounts = Counter()
     held: set[int] = set()
-
-    def take_if_spare(number: int) -> None:
-        kept = {c: totals[c] - taken[c] - n for c, n in units[number].items()}
-        if all(n >= max(least_kept, _LEAST_KEPT_SHARE * totals[c]) for c, n in kept.items()):
-            taken.update(units[number])
+    for number in sorted(range(len(units)), key=draws.__getitem__):
+        unit, drawn = units[number], draws[number]
+        after = {label: (taken[label] + n) / totals[label] for label, n in unit.items()}
+        left = {label: totals[label] - taken[label] - n for label, n in unit.items()}
+        is_spare = all(n >= max(least_kept, _LEAST_KEPT_SHARE * totals[c]) for c, n in left.items())
+        is_needed = any(taken[c] < _LEAST_BY_CHANCE * share * totals[c] for c in unit)
+        is_excess = any(each > _MOST_BY_CHANCE * share for each in after.values())
+        is_drawn = bool(unit) and drawn < share and not is_excess
+        if is_spare and (drawn < 0 or is_needed or is_drawn):
+            taken.update(unit)
             held.add(number)
-
-    for number, unit in enumerate(units):
-        # How much the squared distance from each class's share would grow.
-        if sum(n * ((2 * taken[c] + n) / totals[c] - 2 * share) for c, n in unit.items()) < 0:
-            take_if_spare(number)
-    for number in sorted(range(len(units)), key=lambda number: units[number].total()):
-        if any(not taken[label] for label in units[number]):
-            take_if_spare(number)
     return held
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from kinesight.clips import TaskName
+from kinesight.clips import Clip, TaskName
 from kinesight.errors import FormatError, NotFoundError
 from kinesight.presets import Preset
 
@@ -19,6 +19,9 @@ HEAD_FILE = "head.onnx"
 CONSTANTS_FILE = "constants.safetensors"
 EXACT_FILE = "exact.onnx"
 CODEBOOKS_FILE = "codebooks.safetensors"
+SPLIT_FILE = "model-clips.json"
+# While `train` replaces a model's files, the new model lies whole in this sub-folder.
+NEXT_FOLDER = ".kinesight-next"
 
 
 class ModelCard(BaseModel):
@@ -38,7 +41,7 @@ class ModelCard(BaseModel):
     class_thresholds: tuple[float, ...] | None = None
     exact_thresholds: tuple[float, ...] | None = None
 
-    # Timelines: how much video one score covers, the quiet class, and the least score reported.
+    # Timelines: the seconds that one score covers, the background class, the least score reported.
     window_seconds: float = 2.0
     background: str | None = None
     threshold: float = 0.0
@@ -46,9 +49,38 @@ class ModelCard(BaseModel):
     @property
     def file_names(self) -> list[str]:
         """The files that can belong to this model. Any other in its folder is the user's."""
-        graphs = [BACKBONE_FILE, MOTION_FILE, HEAD_FILE, EXACT_FILE]
-        graphs += [f"{name}.onnx" for name in self.preset.fused_inputs]
-        return [*graphs, CONSTANTS_FILE, CODEBOOKS_FILE, METRICS_FILE, REPORT_FILE, CARD_FILE]
+        return file_names(self.preset)
+
+
+def file_names(preset: Preset) -> list[str]:
+    graphs = [BACKBONE_FILE, MOTION_FILE, HEAD_FILE, EXACT_FILE]
+    graphs += [f"{name}.onnx" for name in preset.fused_inputs]
+    arrays = [CONSTANTS_FILE, CODEBOOKS_FILE]
+    return [*graphs, *arrays, SPLIT_FILE, METRICS_FILE, REPORT_FILE, CARD_FILE]
+
+
+class SplitRecord(BaseModel):
+    """`model-clips.json`: the clips that a model was trained and tested on."""
+
+    trained: list[Clip]
+    tested: list[Clip]
+    # A digest of the clips.csv that came with it, which tells whether the user has edited that.
+    clips_file: str | None = None
+
+
+def whole_model(folder: Path) -> Path:
+    """Where a model folder's files are, even if `train` is replacing them or was killed at it."""
+    return folder / NEXT_FOLDER if (folder / NEXT_FOLDER).is_dir() else folder
+
+
+def read_split(folder: Path) -> SplitRecord | None:
+    """None for a zero-shot model, and for one from release 0.1.0."""
+    try:
+        return SplitRecord.model_validate_json((folder / SPLIT_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise FormatError(f"{folder / SPLIT_FILE} is damaged.") from None
 
 
 def read_card(folder: Path) -> ModelCard:

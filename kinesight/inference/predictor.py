@@ -1,7 +1,8 @@
 """Names the action in a video, from a model folder and RGB frames alone."""
 
+from contextlib import nullcontext, suppress
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -10,7 +11,7 @@ import safetensors.numpy
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Clip, ticks_between
-from kinesight.errors import FormatError, UsageError
+from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
 from kinesight.sampling.clip_sampler import ClipSampler, Views
@@ -20,6 +21,8 @@ from kinesight.video import Source, open_video
 
 if TYPE_CHECKING:
     from kinesight.features import Features
+    from kinesight.store import Store
+    from kinesight.timeline import Segment
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,18 @@ class Predictor:
     """
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self.settings = folder, settings
-        self.card = model_card.read_card(folder)
-        preset = self.card.preset
-        self._files = preset.backbone if isinstance(preset.backbone, FeatureFiles) else None
-        self._backbone = None if self._files else self._graph(model_card.BACKBONE_FILE)
-        self._fused = {name: self._graph(f"{name}.onnx") for name in preset.fused_inputs}
-        self._motion = self._graph(model_card.MOTION_FILE) if self.card.has_motion else None
-        self._head = self._graph(model_card.HEAD_FILE)
-        self._constants = self._arrays(model_card.CONSTANTS_FILE)
+        """Reads all the model's files now, so that retraining into the folder cannot affect it."""
+        self.settings = settings
+        while True:
+            before = _stamp(folder)
+            try:
+                self._load(model_card.whole_model(folder))
+                if _stamp(folder) == before:
+                    break
+            except KinesightError:
+                if _stamp(folder) == before:
+                    raise
+        self.folder = folder
 
     @classmethod
     def load(cls, folder: str | Path, settings: Settings | None = None) -> Self:
@@ -75,29 +81,55 @@ class Predictor:
         end: float | None = None,
         name: str | None = None,
         top: int | None = 5,
+        frame_rate: float | None = None,
     ) -> list[Prediction]:
-        """The `top` classes of a video, or of a range of it in seconds, best first."""
-        return self.ranked(self.video_scores(source, start=start, end=end, name=name), top)
+        """The `top` classes of a video, or of a range of it in seconds, best first.
 
-    def video_scores(
+        The video is a path, an open file, or uint8 RGB frames: an array (T, H, W, 3) or any
+        iterable of (H, W, 3). Frames in memory play at `frame_rate`, which is 25 by default.
+        """
+        inputs = self._inputs(self._head, source, start, end, name, frame_rate)[0]
+        return self.ranked(self._head(**inputs)["scores"][0], top)
+
+    def timeline(
+        self, source: Source, *, name: str | None = None, frame_rate: float | None = None
+    ) -> "list[Segment]":
+        """The actions in a video of any length, with their times, in order."""
+        from kinesight.timeline import timeline
+
+        at_rate = copy(self)
+        at_rate.settings = self.settings.with_frame_rate(frame_rate)
+        return timeline(at_rate, source, name=name)
+
+    def embed(
         self,
         source: Source,
         *,
         start: float | None = None,
         end: float | None = None,
-        name: str | None = None,
+        frame_rate: float | None = None,
     ) -> np.ndarray:
-        """A probability for each of `card.classes`."""
-        with open_video(source, name=name, settings=self.settings) as video:
-            video.check_range(start, end)
-            ticks = ticks_between(start, end, video.seconds)
-            sampler = self.sampler(ticks).read(video)
-            if self._files:
-                from kinesight.sampling.feature_files import read_features
+        """A float32 unit vector of how a clip looks and moves. Compare two by their dot product."""
+        from kinesight.search.vectors import look_vector, motion_vector, unit
 
-                frames = read_features(self._files, source, ticks, video.seconds)["frames"]
-                return self._scores({"frames": frames[None]}, sampler)
-        return self.scores(sampler)
+        inputs, sampler = self._inputs(None, source, start, end, None, frame_rate)
+        look = look_vector({"frames": inputs["frames"][0]})
+        return unit(np.concatenate([look, motion_vector(sampler.motion()["steps"])]))
+
+    def clip_scores(self, clip: Clip, store: "Store", path: Path | None = None) -> np.ndarray:
+        """A probability for each of `card.classes`, for a file or else for an uploaded video.
+
+        Stored features save the decoding. Zero-shot models, which have no teachers, need more.
+        """
+        from kinesight.features import Features
+        from kinesight.storage.catalogue import Catalogue
+
+        if self.card.preset.teachers:
+            with suppress(NotFoundError):
+                return self.stored_outputs(Features(store, self.card.preset), clip)["scores"]
+        with nullcontext(path) if path else Catalogue(store).open(clip.video_id) as source:
+            inputs = self._inputs(self._head, source, clip.start, clip.end, None, None)[0]
+        return self._head(**inputs)["scores"][0]
 
     def predict_exact(
         self, features: "Features", clip: Clip, *, top: int | None = 5
@@ -113,20 +145,20 @@ class Predictor:
         """A probability for each of `card.classes`, from a sampler that has all its frames."""
         if not self._backbone:
             raise UsageError("This model reads its features from files, so it has no timelines.")
-        return self._scores(self._backbone(pixels=sampler.pixels()[None]), sampler)
+        inputs = self._backbone(pixels=sampler.pixels()[None])
+        return self._head(**self._completed(self._head, inputs, sampler))["scores"][0]
 
     def stored_outputs(self, features: "Features", clip: Clip, *, exact: bool = False) -> Arrays:
         """`scores` and the hallucinated streams of an extracted clip, decoding nothing."""
-        inputs = {name: array[None] for name, array in features.encoding(clip).items()}
-        head, motion = self._head, self._motion
+        arrays, head = features.encoding(clip), self._head
         if exact:
             from kinesight.inference.teacher_vectors import teacher_vectors
 
-            head, motion, codebooks = self._exact
-            vectors = teacher_vectors(features, clip, codebooks, self.card.sketch_size)
-            inputs |= {name: vector[None] for name, vector in vectors.items()}
-        if motion:
-            inputs |= motion(steps=features.motion(clip)["steps"])
+            head, codebooks = self._exact
+            arrays |= teacher_vectors(features, clip, codebooks, self.card.sketch_size)
+        inputs = {name: array[None] for name, array in arrays.items()}
+        if self._motion and self._motion.feeds(head):
+            inputs |= self._motion(**features.motion(clip))
         return {name: batch[0] for name, batch in head(**inputs, **self._constants).items()}
 
     def ranked(
@@ -153,28 +185,76 @@ class Predictor:
         verb_score, noun_score = (scores.astype(float) @ (words == words[index])).round(6).tolist()
         return ActionPrediction(label, score, verb, verb_score, noun, noun_score)
 
-    def _scores(self, inputs: Arrays, sampler: ClipSampler) -> np.ndarray:
-        if self._motion:
-            inputs |= self._motion(steps=sampler.motion()["steps"])
-        for name, spec in self.card.preset.fused_inputs.items():
-            pixels = sampler.pixels(spec)
-            inputs[name] = self._fused[name](pixels=pixels[None])["frames"]
-        return self._head(**inputs, **self._constants)["scores"][0]
+    def _load(self, folder: Path) -> None:
+        def graph(name: str) -> Graph:
+            return Graph(folder / name, self.settings.threads)
 
-    @cached_property
-    def _exact(self) -> tuple[Graph, Graph | None, Arrays]:
-        if not self.card.has_exact:
+        self.card = card = model_card.read_card(folder)
+        from_files = isinstance(card.preset.backbone, FeatureFiles)
+        self._backbone = None if from_files else graph(model_card.BACKBONE_FILE)
+        self._fused = {name: graph(f"{name}.onnx") for name in card.preset.fused_inputs}
+        has_motion = card.has_motion or (folder / model_card.MOTION_FILE).exists()
+        self._motion = graph(model_card.MOTION_FILE) if has_motion else None
+        self._head = graph(model_card.HEAD_FILE)
+        self._constants = _arrays(folder / model_card.CONSTANTS_FILE)
+        self._exact_parts = None
+        if card.has_exact and (folder / model_card.EXACT_FILE).exists():
+            codebooks = _arrays(folder / model_card.CODEBOOKS_FILE)
+            self._exact_parts = graph(model_card.EXACT_FILE), codebooks
+
+    @property
+    def _exact(self) -> tuple[Graph, Arrays]:
+        if not self._exact_parts:
             raise UsageError("This model was made without teachers, so it has no exact mode.")
-        head = self._graph(model_card.EXACT_FILE)
-        # A model that fell back to the probe runs the pathway in this mode alone.
-        motion = self._graph(model_card.MOTION_FILE) if "motion" in head.inputs else None
-        return head, motion, self._arrays(model_card.CODEBOOKS_FILE)
+        return self._exact_parts
 
-    def _graph(self, name: str) -> Graph:
-        return Graph(self.folder / name, self.settings.threads)
+    def _inputs(
+        self,
+        head: Graph | None,
+        source: Source,
+        start: float | None,
+        end: float | None,
+        name: str | None,
+        frame_rate: float | None,
+    ) -> tuple[Arrays, ClipSampler]:
+        """The backbone's outputs for a range of a video, and whatever else `head` takes."""
+        backbone = self.card.preset.backbone
+        with open_video(
+            source, name=name, settings=self.settings.with_frame_rate(frame_rate)
+        ) as video:
+            video.check_range(start, end)
+            ticks = ticks_between(start, end, video.seconds)
+            sampler = self.sampler(ticks).read(video)
+        if isinstance(backbone, FeatureFiles):
+            from kinesight.sampling.feature_files import read_features
 
-    def _arrays(self, name: str) -> Arrays:
-        try:
-            return safetensors.numpy.load_file(self.folder / name)
-        except (OSError, safetensors.SafetensorError) as error:
-            raise FormatError(f"{self.folder / name} cannot be read: {error}") from error
+            inputs = {
+                "frames": read_features(backbone, source, ticks, video.seconds)["frames"][None]
+            }
+        else:
+            assert self._backbone
+            inputs = self._backbone(pixels=sampler.pixels()[None])
+        return self._completed(head, inputs, sampler) if head else inputs, sampler
+
+    def _completed(self, head: Graph, inputs: Arrays, sampler: ClipSampler) -> Arrays:
+        """A head names its inputs, and only the networks that give those are run."""
+        if self._motion and self._motion.feeds(head):
+            inputs |= self._motion(**sampler.motion())
+        for name, spec in self.card.preset.fused_inputs.items():
+            inputs[name] = self._fused[name](pixels=sampler.pixels(spec)[None])["frames"]
+        return inputs | self._constants
+
+
+def _stamp(folder: Path) -> tuple[Path, bytes | None]:
+    """Differs once `train` has begun or finished replacing the folder's model."""
+    whole = model_card.whole_model(folder)
+    with suppress(OSError):
+        return whole, (whole / model_card.CARD_FILE).read_bytes()
+    return whole, None
+
+
+def _arrays(path: Path) -> Arrays:
+    try:
+        return safetensors.numpy.load(path.read_bytes())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise FormatError(f"{path} cannot be read: {error}") from error

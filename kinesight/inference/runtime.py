@@ -24,6 +24,9 @@ class Graph:
         self.inputs = [node.name for node in self._session.get_inputs()]
         self.outputs = [node.name for node in self._session.get_outputs()]
 
+    def feeds(self, other: "Graph") -> bool:
+        return not set(self.outputs).isdisjoint(other.inputs)
+
     def __call__(self, **arrays: np.ndarray) -> dict[str, np.ndarray]:
         """Arrays that the graph has no input for are ignored."""
         results = self._session.run(None, {name: arrays[name] for name in self.inputs})

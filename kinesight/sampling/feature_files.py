@@ -40,7 +40,7 @@ def read_features(
     return {"frames": frames / (np.linalg.norm(frames, axis=1).mean() + 1e-12)}
 
 
-def check_files(spec: FeatureFiles, videos: Iterable[Path]) -> None:
+def check_feature_files(spec: FeatureFiles, videos: Iterable[Path]) -> None:
     """Each video has a usable file, and shares it with no other."""
     owners: dict[Path, Path] = {}
     for video in videos:

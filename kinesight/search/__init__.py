@@ -25,7 +25,8 @@ def matches(
     """Best first, without what overlaps `apart_from`. A whole video has no start and no end."""
     for match in index.nearest(unit(query), aspect):
         clip = match.clip
-        if apart_from and _overlap(clip, apart_from):
+        # Stored ranges are rounded to ticks, so neighbours can seem to touch.
+        if apart_from and clip.overlaps(apart_from, by_over=0.1):
             continue
         try:
             facts = index.features.facts(clip.video_id)
@@ -34,11 +35,3 @@ def matches(
         if facts.ticks(clip) == facts.ticks(Clip(clip.video_id)):
             clip = Clip(clip.video_id)
         yield Match(clip, round(min(match.score, 1.0), 4))
-
-
-def _overlap(one: Clip, other: Clip) -> bool:
-    start = max(one.start or 0, other.start or 0)
-    # Stored ranges are rounded to ticks, so neighbours can seem to touch.
-    return one.video_id == other.video_id and start + 0.1 < min(
-        one.end or np.inf, other.end or np.inf
-    )

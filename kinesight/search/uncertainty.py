@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -10,9 +9,7 @@ import numpy as np
 
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError, VideoError
-from kinesight.features import Features
 from kinesight.inference.predictor import Prediction, Predictor
-from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
 
 _GUESSES = 3
@@ -58,18 +55,8 @@ def margin(scores: np.ndarray, thresholds: tuple[float, ...] | None) -> float:
 
 def _uncertainty(predictor: Predictor, store: Store, clip: Clip) -> Uncertainty | None:
     try:
-        scores = _scores(predictor, store, clip)
+        scores = predictor.clip_scores(clip, store)
     except (NotFoundError, VideoError):
         return None
-    sureness = margin(scores, predictor.card.class_thresholds)
-    return Uncertainty(clip, sureness, predictor.ranked(scores, _GUESSES))
-
-
-def _scores(predictor: Predictor, store: Store, clip: Clip) -> np.ndarray:
-    card = predictor.card
-    # Stored features save decoding, but lack what zero-shot models, which have no teachers, need.
-    if card.preset.teachers:
-        with suppress(NotFoundError):
-            return predictor.stored_outputs(Features(store, card.preset), clip)["scores"]
-    with Catalogue(store).open(clip.video_id) as source:
-        return predictor.video_scores(source, start=clip.start, end=clip.end)
+    gap = margin(scores, predictor.card.class_thresholds)
+    return Uncertainty(clip, gap, predictor.ranked(scores, _GUESSES))

@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from kinesight.errors import DataError, UsageError
-from kinesight_cli.data import load_data
+from kinesight.settings import Settings
+from kinesight_workflows.dataset import read_dataset
+from kinesight_workflows.terminal import show_progress
 
 FAULTY = """\
 path,label,split,group,start,end
@@ -34,6 +36,10 @@ def folder(data, tmp_path):
         shutil.copy(data / "weizmann" / "walk" / f"{person}_walk.avi", tmp_path / f"{name}.avi")
     (tmp_path / "text.avi").write_text("not a video")
     return tmp_path
+
+
+def load_data(file, **options):
+    return read_dataset(file, Settings(), show_progress, **options)
 
 
 def labels(folder, text):
@@ -121,3 +127,23 @@ def test_background_is_refused_where_it_is_absent_or_would_be_wrong(folder, line
 def test_an_action_that_fills_most_of_a_range_is_among_its_labels(folder):
     loaded = load_data(labels(folder, "id,subject,actions\na,s,c001 0 3;c002 1 2"))
     assert [example.labels for example in loaded.examples] == [("c001",), ("c002", "c001")]
+
+
+def test_an_action_is_cut_out_of_a_range_that_is_marked_as_background(folder):
+    file = labels(folder, "path,label,start,end\na.avi,idle,0,3\na.avi,walk,1,2")
+    found = [(*e.labels, *e.clip.span) for e in load_data(file, background="idle").examples]
+    assert found == [("idle", 0, 0.75), ("idle", 2.25, 3), ("walk", 1, 2)]
+
+
+def test_too_many_classes_are_refused_before_any_video_is_opened(tmp_path):
+    rows = (f"absent.mp4,class {number}" for number in range(10_000))
+    with pytest.raises(DataError, match="10,000 classes, over the limit of 4,096"):
+        load_data(labels(tmp_path, "\n".join(["path,label", *rows])))
+
+
+def test_a_newline_in_a_name_forges_no_line(kinesight, tmp_path):
+    (tmp_path / "walk").mkdir()
+    (tmp_path / "walk" / "a\nUsable clips: 99.mp4").write_text("not a video")
+    done = kinesight("check", tmp_path, status=1)
+    assert r"a\nUsable clips: 99.mp4" in done.stdout
+    assert "\nUsable clips: 99" not in done.stdout

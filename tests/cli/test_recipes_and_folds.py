@@ -76,7 +76,7 @@ def test_folds_keep_a_scene_together_though_its_clips_were_marked_test(
     given = read_dataset(str(data / "weizmann" / "split.csv"), settings)
     marked = replace(given, examples=[replace(e, group=None) for e in given.examples])
     assert any(example.split == "test" for example in marked.examples)
-    for _, fold in fold_datasets(marked, 2, Recipe(), settings):
+    for _, fold in fold_datasets(marked, 2, Recipe(), settings, print):
         tested, trained = (
             {e.group for e in fold.examples if e.split == side} for side in ("test", "train")
         )

@@ -32,7 +32,7 @@ def label_file(path, rows):
 def test_people_never_trained_on_are_recognised(metrics):
     test = metrics["test"]
     assert test["rgb_only"]["clips"] == 30
-    assert test["rgb_only"]["accuracy"] >= max(0.85, test["probe"]["accuracy"] - 0.04)
+    assert test["rgb_only"]["accuracy"] >= max(0.9, test["probe"]["accuracy"] + 0.06)
     assert test["exact"]["accuracy"] >= 0.85
     # A stream that had learned nothing would have a cosine of 0 with its teacher.
     assert metrics["details"]["rgb_only"]["hallucination"]["hallucinated_idt"] > 0.25

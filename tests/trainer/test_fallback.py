@@ -4,7 +4,8 @@ import pytest
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.heads import fitting
 from kinesight_trainer.heads.classifier import Labels
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData, fit_probe
+from kinesight_trainer.heads.interface import Fitted, TrainingData
+from kinesight_trainer.heads.ridge_network import fit_probe
 from kinesight_trainer.recipe import Recipe
 
 

@@ -6,7 +6,8 @@ import torch
 
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.heads.classifier import Labels
-from kinesight_trainer.heads.ridge_network import TrainingData, fit_networks
+from kinesight_trainer.heads.interface import TrainingData
+from kinesight_trainer.heads.ridge_network import fit_networks
 
 WIDTH = 32
 

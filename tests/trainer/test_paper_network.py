@@ -12,10 +12,10 @@ from kinesight.inference.runtime import Graph
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.graphs import export_head
 from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.interface import TrainingData
 from kinesight_trainer.heads.paper.stream_weights import GoldenSearch, grouped, shares
 from kinesight_trainer.heads.paper.training import fit_paper_network
 from kinesight_trainer.heads.ridge import NEVER_HELD_OUT
-from kinesight_trainer.heads.ridge_network import TrainingData
 from kinesight_trainer.recipe import PaperNetwork
 
 QUICK = PaperNetwork(sketch_size=32, epochs=8, equal_epochs=2, learning_rate=5e-3)

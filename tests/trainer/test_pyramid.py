@@ -9,8 +9,8 @@ from sklearn.svm import SVC
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.heads.classifier import Labels
 from kinesight_trainer.heads.fusion import fused
+from kinesight_trainer.heads.interface import TrainingData
 from kinesight_trainer.heads.pyramid import fit_pyramid, node_means
-from kinesight_trainer.heads.ridge_network import TrainingData
 from kinesight_trainer.heads.svm import fit_svms, linear_kernel
 from kinesight_trainer.recipe import PyramidNetwork
 

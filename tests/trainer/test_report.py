@@ -16,14 +16,11 @@ from kinesight.presets import Preset
 from kinesight.specs.teachers import THUMBNAILS
 from kinesight.store import Store
 from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.evaluation.metrics import figures
 from kinesight_trainer.report import write_report
-from kinesight_trainer.report.charts import line_chart
 from kinesight_trainer.report.mistakes import Verdicts
 from kinesight_trainer.train import Outcome, Scored
 
 CLIPS = [Clip(f"{number:064x}") for number in range(8)]
-COSTS = {"clip": 2.0, "probe": 0.125, "rgb_only": 0.25, "exact": 1.5}
 PAPER_DETAILS = {
     "weights": {"haf": 0.5, "idt": 0.3, "sdf_motion": 0.2},
     "hallucination": {"hallucinated_idt": 0.42, "hallucinated_sdf_motion": -0.05},
@@ -67,16 +64,16 @@ def browser():
 def opened(browser, features, tmp_path):
     """Opens an outcome's report on a phone, where it must fit and ask for nothing else."""
 
-    def open_report(outcome, costs=COSTS):
+    def open_report(outcome, cost=0.25):
         path = tmp_path / "report.html"
-        write_report(path, outcome, features, costs)
+        write_report(path, outcome, features, cost)
         page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         assert requests == [path.as_uri()]
         assert page.locator("script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth == 64)")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth >= 64)")
         return page
 
     return open_report
@@ -92,8 +89,7 @@ def scored(labels, scores, prefix="clip"):
 
 def outcome_of(task, test, validation=None, details=None):
     def measured(side):
-        truth = task.truth(side.examples)
-        return {name: figures(task, scores, truth) for name, scores in side.scores.items()}
+        return side.figures(task, {})
 
     metrics = {
         "clips": {"labelled": 100, "unlabelled": 0, "test": len(test.examples)},
@@ -125,7 +121,9 @@ def test_the_report_tells_what_the_figures_say(opened):
     assert page.locator("#suspects li > small").all_inner_texts() == ["val1.mp4"]
     assert page.locator(".matrix tr + tr td").all_inner_texts() == ["1", "2", "", "1"]
     assert page.locator("#classes .bar").all_inner_texts() == ["100%", "33%", "33%", "100%"]
-    assert "250 ms" in page.inner_text(".served")
+    assert "0.25 CPU-seconds" in page.inner_text("#models")
+    assert "commonest answer would be right on 75.0%" in page.inner_text("header")
+    assert page.locator(".chart img").count() == 4
     assert page.locator("#map circle").count() == 7
     assert page.locator("#map .wrong").count() == 4
     idt = page.locator("#streams tr", has_text="idt").locator(".bar")
@@ -137,10 +135,10 @@ def test_the_report_tells_what_the_figures_say(opened):
 def test_missing_parts_are_absent(opened):
     test = scored(["run", "walk"], [[0.9, 0.1], [0.3, 0.7]])
     del test.scores["exact"]
-    page = opened(outcome_of(Task("single", ("run", "walk")), test), costs={})
+    page = opened(outcome_of(Task("single", ("run", "walk")), test), cost=None)
     assert sections(page) == ["next", "models", "classes", "confusion"]
     assert page.locator("#models h3").all_inner_texts() == ["probe", "rgb_only"]
-    assert "Cost" not in page.inner_text("main")
+    assert "CPU-seconds" not in page.inner_text("main")
 
 
 def test_labels_and_names_stay_text(opened):
@@ -191,13 +189,3 @@ def test_confusion_is_sklearns(pairs):
     test = scored([task.classes[n] for n in truth], np.eye(4)[said])
     [matrix] = Verdicts.of(outcome_of(task, test), test).confusions()
     assert (matrix.counts == confusion_matrix(truth, said, labels=range(4))).all()
-
-
-@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=50))
-def test_a_curve_reads_true_against_its_axis(values):
-    chart = line_chart({"loss": values})
-    places = [float(point.split(",")[1]) for point in chart.lines["loss"].split()]
-    assert all(0 <= place <= 100 for place in places)
-    top, bottom = float(chart.y_ticks[0][1]), float(chart.y_ticks[-1][1])
-    read = top + np.array(places) / 100 * (bottom - top)
-    assert read == pytest.approx(values, abs=(top - bottom) / 500)

@@ -1,5 +1,6 @@
 """Reads a recipe: a preset, then a TOML file over it, then the command's flags."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ Table = dict[str, Any]
 _PATH_KEYS = ("path", "folder")
 
 
-def read_recipe(preset: str | None = None, file: Path | None = None, **flags: Any) -> Recipe:
+def read_recipe(preset: str | None = None, file: str | Path | None = None, **flags: Any) -> Recipe:
     """Flags that are None are not given."""
+    preset, file = preset or os.environ.get("KINESIGHT_PRESET"), Path(file) if file else None
     written = _read_table(file) if file else {}
     named = str(written.pop("preset", preset or DEFAULT_PRESET))
     if preset and named != preset:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ import numpy as np
 import torch
 
 from kinesight.clips import Example
-from kinesight.datasets.splits import assign_splits, leak_free_test
+from kinesight.datasets.splits import unrelated_to
 from kinesight.errors import DataError
 from kinesight.features import Features, titles
 from kinesight.inference import model_card
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
 from kinesight_trainer.card import timeline_settings, write_versioned_card
-from kinesight_trainer.data.batches import every_fold, marked_fold, validation_folds
+from kinesight_trainer.data.batches import every_fold, marked_fold
 from kinesight_trainer.data.inputs import read_inputs, read_targets, save_arrays, write_pathway
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import best_thresholds
@@ -26,8 +26,8 @@ from kinesight_trainer.evaluation.scores import Scored, stored_scores
 from kinesight_trainer.graphs import export_head
 from kinesight_trainer.heads.classifier import Labels
 from kinesight_trainer.heads.fitting import fit_models
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData
-from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe
+from kinesight_trainer.heads.interface import Fitted, TrainingData
+from kinesight_trainer.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -43,28 +43,27 @@ def train(
     examples: Sequence[Example],
     features: Features,
     recipe: Recipe,
-    backbone_file: Path | None,
+    graphs: Mapping[str, Path],
     folder: Path,
     settings: Settings,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Outcome:
     """Writes the model and its metrics into `folder`. Test clips are only ever scored.
 
-    The folder holds nothing yet but the graphs of any further backbones.
+    Each example has its split. `graphs` are the exported backbones, by their names in the folder.
     """
-    # The paper's network is too slow to fit to each fold in turn, so it gets one validation set.
-    validates_once = isinstance(recipe.network, PaperNetwork)
-    labelled, unlabelled, test = _divide(examples, recipe.seed, marks_validation=validates_once)
+    labelled, unlabelled, test = _divide(examples)
     task = Task.of(labelled, recipe.task)
     if recipe.background is not None and recipe.background not in task.classes:
         raise DataError(f'No training clip has the background label "{recipe.background}".')
-    folds = marked_fold(labelled) if validates_once else validation_folds(labelled, recipe.seed)
+    marked = recipe.network.needs_validation_set or any(e.split == "val" for e in labelled)
+    folds = marked_fold(labelled) if marked else every_fold(labelled, recipe.seed)
     labels, fitted = Labels(task, task.truth(labelled), folds), labelled + unlabelled
 
     data, curves = _gather(fitted, labels, features, recipe, folder, settings, on_stage)
     on_stage("Fitting the streams and classifiers")
     models = fit_models(data, recipe)
-    _write_graphs(folder, backbone_file, models.by_name, data)
+    _write_graphs(folder, graphs, models.by_name, data)
 
     validation = _validation_scores(labelled, labels, models.by_name)
     thresholds = {
@@ -78,9 +77,9 @@ def train(
         task=task.name,
         classes=task.classes,
         preset=recipe.preset,
-        has_motion="motion" in data.inputs and not models.fell_back_to_probe,
+        has_motion=recipe.network.uses_pathway and not models.fell_back_to_probe,
         has_exact="exact" in models.by_name,
-        sketch_size=recipe.sketch_size,
+        sketch_size=recipe.network.target_size,
         class_thresholds=thresholds.get("rgb_only"),
         exact_thresholds=thresholds.get("exact"),
         **timeline,
@@ -104,21 +103,13 @@ def train(
     return Outcome(card, task, metrics, validation, tested)
 
 
-def _divide(
-    examples: Sequence[Example], seed: int, *, marks_validation: bool = False
-) -> tuple[list[Example], list[Example], list[Example]]:
+def _divide(examples: Sequence[Example]) -> tuple[list[Example], list[Example], list[Example]]:
     """Labelled, unlabelled and test clips, in an order that owes nothing to the label file's."""
-    labelled, unlabelled, test = [], [], []
-    for given, example in zip(examples, assign_splits(examples, seed=seed), strict=True):
-        if example.split == "test":
-            test += [example] if example.labels else []
-        elif example.labels:
-            labelled.append(example if marks_validation else given)
-        else:
-            unlabelled.append(replace(example, split="train"))
-    for side in (labelled, unlabelled):
-        side.sort(key=lambda e: (e.clip.video_id, e.clip.start or 0, e.clip.end or 0))
-    return labelled, unlabelled, test
+    fitted = [example for example in examples if example.split != "test"]
+    fitted.sort(key=lambda e: (e.clip.video_id, e.clip.start or 0, e.clip.end or 0))
+    unlabelled = [replace(example, split="train") for example in fitted if not example.labels]
+    test = [example for example in examples if example.split == "test" and example.labels]
+    return [example for example in fitted if example.labels], unlabelled, test
 
 
 def _gather(
@@ -132,7 +123,7 @@ def _gather(
 ) -> tuple[TrainingData, dict[str, list[float]]]:
     clips = [example.clip for example in examples]
     pathway, curves = None, dict[str, list[float]]()
-    if not isinstance(recipe.network, PyramidNetwork):
+    if recipe.network.uses_pathway:
         on_stage("Training the motion pathway")
         pathway, curves = write_pathway(examples, labels.task, features, recipe, folder)
     inputs = read_inputs(clips, features, pathway, settings.threads)
@@ -143,10 +134,10 @@ def _gather(
 
 
 def _write_graphs(
-    folder: Path, backbone_file: Path | None, models: dict[str, Fitted], data: TrainingData
+    folder: Path, graphs: Mapping[str, Path], models: dict[str, Fitted], data: TrainingData
 ) -> None:
-    if backbone_file:
-        shutil.copyfile(backbone_file, folder / model_card.BACKBONE_FILE)
+    for name, graph in graphs.items():
+        shutil.copyfile(graph, folder / name)
     export_head(models["rgb_only"].head, data.inputs, folder / model_card.HEAD_FILE)
     save_arrays({}, folder / model_card.CONSTANTS_FILE)
     if "exact" in models:
@@ -179,6 +170,6 @@ def _test_scores(
 
 def _leak_free(tested: Scored, fitted: list[Example]) -> Scored:
     """The test clips that share no group with a fitted clip, or none if that is all of them."""
-    clean = set(leak_free_test([*fitted, *tested.examples]))
+    clean = set(unrelated_to(fitted, tested.examples))
     rows = [row for row, example in enumerate(tested.examples) if example in clean]
     return tested.rows(rows if len(rows) < len(tested.examples) else [])

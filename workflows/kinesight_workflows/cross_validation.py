@@ -8,32 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from kinesight.datasets.labels import write_labels
+from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
 from kinesight.features import Features
-from kinesight.inference.model_card import CARD_FILE
+from kinesight.inference.model_card import CARD_FILE, METRICS_FILE
 from kinesight.settings import Settings
 from kinesight.storage.files import replacing
 from kinesight.store import Store
-from kinesight_cli.output import note
 from kinesight_trainer.data.batches import cross_validation
 from kinesight_trainer.recipe import Recipe
-from kinesight_workflows.dataset import Dataset, extracted, grouped
-from kinesight_workflows.train import prepared, train_model
+from kinesight_workflows.dataset import extracted, grouped
+from kinesight_workflows.fit import fit_model, prepared
+from kinesight_workflows.progress import OnProgress, Progress
 
 SUMMARY_FILE = "summary.json"
-CLIPS_FILE = "clips.csv"
 
 
 def fold_datasets(
-    dataset: Dataset, count: int, recipe: Recipe, settings: Settings
+    dataset: Dataset, count: int, recipe: Recipe, settings: Settings, on_progress: OnProgress
 ) -> Iterator[tuple[str, Dataset]]:
     """Every group is tested once. Any split that the labels give is set aside."""
     prepared(dataset, recipe, settings)
     features = Features(Store(settings.store_url), recipe.preset)
     # Clips that are marked test would get no group, and their scenes would then cross the folds.
     dataset = replace(dataset, examples=[replace(e, split=None) for e in dataset.examples])
-    dataset = grouped(extracted(dataset, features, settings), features)
+    dataset = grouped(extracted(dataset, features, settings, on_progress), features, on_progress)
     for number, held in enumerate(cross_validation(dataset.examples, count, recipe.seed), 1):
         examples = [
             replace(example, split="test" if is_held else "train")
@@ -42,20 +41,22 @@ def fold_datasets(
         yield f"fold-{number}", replace(dataset, examples=examples)
 
 
-def train_each(
-    datasets: Iterable[tuple[str, Dataset]], recipe: Recipe, out: Path, settings: Settings
+def fit_each(
+    datasets: Iterable[tuple[str, Dataset]],
+    recipe: Recipe,
+    out: Path,
+    settings: Settings,
+    on_progress: OnProgress,
 ) -> dict[str, Any]:
     """Writes an ordinary model folder for each, and the summary that it returns."""
     if (out / SUMMARY_FILE).exists() and not any(out.glob(f"*/{CARD_FILE}")):
         raise UsageError(f"{out / SUMMARY_FILE} is not Kinesight's: choose another --out.")
     runs, left_out = {}, 0
     for name, dataset in datasets:
-        note(f"Training {name}")
-        outcome, lost = train_model(dataset, recipe, out / name, settings, publishes=False)
-        if dataset.paths:
-            rows = [(dataset.paths[example.clip], example) for example in dataset.examples]
-            write_labels(out / name / CLIPS_FILE, rows)
-        runs[name], left_out = outcome.metrics["test"], max(left_out, lost)
+        on_progress(Progress(f"Training {name}"))
+        used = fit_model(dataset, recipe, out / name, settings, on_progress)
+        runs[name] = json.loads((out / name / METRICS_FILE).read_bytes())["test"]
+        left_out = max(left_out, used.left_out)
     summary = {
         "test": _over_runs(runs, np.mean),
         "standard_deviation": _over_runs(runs, lambda values: np.std(values, ddof=1)),

@@ -1,125 +1,220 @@
-"""A command's DATA, from disk or from the store, with its features extracted."""
+"""From a user's DATA, on disk or in the store, to clips that are checked, extracted and split."""
 
 import os
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-from kinesight.clips import Clip, Example, TaskName
+from kinesight.clips import Clip, Example
+from kinesight.datasets.check import check_files, check_uploads
+from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.labels import Problem, read_labels
+from kinesight.datasets.recordings import with_background, with_shared_labels
 from kinesight.datasets.scenes import group_by_scene
-from kinesight.errors import DataError, KinesightError, NotFoundError, UsageError, VideoError
+from kinesight.datasets.splits import assign_splits
+from kinesight.errors import DataError, KinesightError, NotFoundError, UsageError
 from kinesight.features import Features
 from kinesight.presets import Preset
-from kinesight.sampling.feature_files import check_files
+from kinesight.sampling.feature_files import check_feature_files
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
 from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
-from kinesight_cli.data import load_data
-from kinesight_cli.output import note, progress_bar
-from kinesight_workflows.extras import require_extras
+from kinesight_workflows.extract import Extraction, extract_clips
+from kinesight_workflows.progress import OnProgress, Progress, ignore_progress
 
-Failures = dict[Clip, KinesightError]
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """`paths` is empty for a data set of the store."""
-
-    examples: list[Example]
-    paths: dict[Clip, Path] = field(default_factory=dict)
-    task: TaskName | None = None
-    background: str | None = None
-    left_out: int = 0
+_SHOWN_WARNINGS_PER_KIND = 3
 
 
-def read_dataset(data: str, settings: Settings, **options: Any) -> Dataset:
-    """A folder or label file, or failing that a data set's name. `options` are `load_data`'s."""
-    if not os.path.lexists(data):
-        if stored := stored_dataset(data, settings, **options):
-            return stored
-        raise NotFoundError(f"{data} is no folder or label file, nor a data set in the store.")
-    checked = load_data(Path(data), settings=settings, **options)
-    paths = {each.example.clip: each.path for each in checked.clips}
-    has_several = any(len(example.labels) > 1 for example in checked.examples)
-    task = "multi" if has_several else checked.task
-    return Dataset(checked.examples, paths, task, checked.background, checked.left_out)
+class ReadOptions(TypedDict, total=False):
+    """How label files are read. `columns` maps a header as it is written to its meaning."""
+
+    videos: str | Path | None
+    test: str | Path | None
+    split: int | None
+    names: str | Path | None
+    frame_rate: float | None
+    columns: Mapping[str, str] | None
 
 
-def stored_dataset(
-    name: str, settings: Settings, *, background: str | None = None, **file_options: Any
-) -> Dataset | None:
+def is_stored(name: str | Path, settings: Settings) -> bool:
+    with suppress(NotFoundError):
+        return bool(Catalogue(Store(settings.store_url)).rows(str(name)))
+    return False
+
+
+def check_dataset(
+    data: str | Path,
+    settings: Settings,
+    on_progress: OnProgress = ignore_progress,
+    *,
+    every_frame: bool = False,
+    from_store: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Dataset:
+    """A folder or label file or, failing that, an uploaded data set, with all its problems."""
+    if unknown := options.keys() - ReadOptions.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}.")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value}
+    checks: dict[str, Any] = {
+        "every_frame": every_frame,
+        "on_fraction": lambda done: on_progress(Progress("Checking", done)),
+    }
+    if os.path.lexists(data) and not from_store:
+        given |= {name: Path(given[name]) for name in ("videos", "test", "names") if name in given}
+        return check_files(read_labels(Path(data), **given), settings, **checks)
     try:
-        catalogue = Catalogue(Store(settings.store_url))
-        examples = catalogue.examples(name)
+        dataset = check_uploads(Catalogue(Store(settings.store_url)), str(data), settings, **checks)
     except NotFoundError:
-        return None
-    if given := next((option for option, value in file_options.items() if value), None):
-        flag = f"--{given.replace('_', '-')}"
-        raise UsageError(f"{name} is a data set in the store, and {flag} is for label files.")
-    config = catalogue.config(name)
-    return Dataset(examples, task=config.task, background=background or config.background)
+        message = f"{data} is no folder or label file, nor a data set in the store."
+        raise NotFoundError(message) from None
+    if given:
+        flag = f"--{min(given).replace('_', '-').replace('columns', 'column')}"
+        raise UsageError(f"{data} is a data set in the store, and {flag} is for label files.")
+    return dataset
 
 
-def extract_missing(dataset: Dataset, features: Features, settings: Settings) -> Failures:
-    """Computes what the store lacks."""
-    check_feature_files(dataset, features.preset)
-    return (_extract_files if dataset.paths else _extract_uploads)(dataset, features, settings)
+def usable(dataset: Dataset, on_progress: OnProgress = ignore_progress) -> Dataset:
+    """Refuses a data set that nothing can be done with, and reports the problems of any other."""
+    for problem in dataset.problems:
+        if problem.severity == "fatal":
+            raise DataError(f"{problem.origin}: {problem.message}")
+    if not dataset.examples:
+        first = next(problem for problem in dataset.problems if problem.severity == "error")
+        is_elsewhere = first.code == "missing_video" and not dataset.stored_as
+        hint = " Say where the videos are with --videos." if is_elsewhere else ""
+        raise DataError(f"No clip can be used. {first.origin}: {first.message}{hint}")
+    for line in _summary(dataset):
+        on_progress(Progress(line))
+    return dataset
 
 
-def check_feature_files(dataset: Dataset, preset: Preset) -> None:
-    if isinstance(preset.backbone, FeatureFiles):
-        check_files(
-            preset.backbone, {c.video_id: path for c, path in dataset.paths.items()}.values()
+def completed(
+    dataset: Dataset, background: str | None, on_progress: OnProgress = ignore_progress
+) -> Dataset:
+    """With the labels that follow from the listed ones: those of overlaps, and of gaps."""
+    if dataset.task == "multi":
+        dataset = with_shared_labels(dataset)
+    if label := background or dataset.background:
+        before, dataset = len(dataset.examples), with_background(dataset, label)
+        if (added := len(dataset.examples) - before) > 0:
+            on_progress(Progress(f'Unlabelled stretches that count as "{label}": {added}.'))
+    return dataset
+
+
+def read_dataset(
+    data: str | Path,
+    settings: Settings,
+    on_progress: OnProgress = ignore_progress,
+    *,
+    background: str | None = None,
+    from_store: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Dataset:
+    """The clips to learn from. Those that cannot be used are reported and left out."""
+    listed = check_dataset(data, settings, on_progress, from_store=from_store, **options)
+    return for_training(usable(listed, on_progress), background, on_progress)
+
+
+def for_training(listed: Dataset, background: str | None, on_progress: OnProgress) -> Dataset:
+    """As `completed`, but a background class with no clip is refused."""
+    dataset = completed(listed, background, on_progress)
+    if dataset.background and not any(dataset.background in e.labels for e in dataset.examples):
+        raise UsageError(
+            f'--background: no clip is labelled "{dataset.background}", and no video has '
+            "unlabelled stretches."
         )
+    return dataset
 
 
-def extracted(dataset: Dataset, features: Features, settings: Settings) -> Dataset:
-    """As `extract_missing`. A clip that fails is named, left out and counted."""
-    failures = extract_missing(dataset, features, settings)
+def extracted(
+    dataset: Dataset,
+    features: Features,
+    settings: Settings,
+    on_progress: OnProgress = ignore_progress,
+) -> Dataset:
+    """With its features in the store. A clip that fails is reported and left out."""
+    extraction = extract_examples(dataset.examples, features, settings, on_progress)
+    dataset = replace(dataset, extraction_cost=extraction.cost or dataset.extraction_cost)
+    return without_failures(dataset, extraction.failures, on_progress)
+
+
+def extract_examples(
+    examples: list[Example], features: Features, settings: Settings, on_progress: OnProgress
+) -> Extraction:
+    check_own_features(examples, features.preset)
+    return extract_clips({e.clip: e.path for e in examples}, features, settings, on_progress)
+
+
+def without_failures(
+    dataset: Dataset, failures: Mapping[Clip, KinesightError], on_progress: OnProgress
+) -> Dataset:
+    """`failures` has an error for each clip that could not be read."""
     for message in dict.fromkeys(map(str, failures.values())):
-        note(f"error: {message}")
+        on_progress(Progress(f"error: {message}"))
     kept = [example for example in dataset.examples if example.clip not in failures]
     if not kept:
         raise DataError("None of the clips could be read.")
-    failed = len(dataset.examples) - len(kept)
-    return replace(dataset, examples=kept, left_out=dataset.left_out + failed)
+    lost = [Problem("error", error.code, "", str(error)) for error in failures.values()]
+    return replace(dataset, examples=kept, problems=dataset.problems + lost)
 
 
-def grouped(dataset: Dataset, features: Features) -> Dataset:
+def check_own_features(examples: Iterable[Example], preset: Preset) -> None:
+    if isinstance(preset.backbone, FeatureFiles):
+        paths = {example.clip.video_id: example.path for example in examples}
+        check_feature_files(preset.backbone, filter(None, paths.values()))
+
+
+def grouped(
+    dataset: Dataset,
+    features: Features,
+    on_progress: OnProgress = ignore_progress,
+    sides: Mapping[str, str] | None = None,
+) -> Dataset:
     """With a group for each clip that came without one."""
-    scenes = group_by_scene(dataset.examples, features.thumbnail)
+    scenes = group_by_scene(dataset.examples, features.thumbnail, sides)
     if scenes.summary:
-        note(scenes.summary)
+        on_progress(Progress(scenes.summary))
     return replace(dataset, examples=scenes.examples)
 
 
-def _extract_files(dataset: Dataset, features: Features, settings: Settings) -> Failures:
-    require_extras("worker")
-    from kinesight_workflows.executors.pool import extract_files
+def divided(
+    dataset: Dataset,
+    features: Features,
+    seed: int,
+    on_progress: OnProgress = ignore_progress,
+    *,
+    validation: bool = False,
+) -> Dataset:
+    """With a group and a split for each clip. The store remembers the sides that it chooses."""
+    # All files share one memory, so that a label file can be copied or renamed as it grows.
+    catalogue, memory = Catalogue(features.store), f"{dataset.stored_as or '/files'}/{seed}"
+    chooses = not any(example.labels and example.split == "test" for example in dataset.examples)
+    sides = catalogue.sides(memory) if chooses else {}
+    examples = grouped(dataset, features, on_progress, sides).examples
+    found = {e.group for e in examples} - {e.group for e in dataset.examples}
+    examples = assign_splits(
+        examples, seed=seed, validation=validation, sides=sides, found_groups=found
+    )
+    if chooses:
+        now = {
+            e.clip.video_id: "test" if e.split == "test" else "train" for e in examples if e.labels
+        }
+        catalogue.remember_sides(memory, now)
+    return replace(dataset, examples=examples)
 
-    items = [(dataset.paths[example.clip], example.clip) for example in dataset.examples]
-    with progress_bar("Extracting", len(items)) as advance:
-        failures = extract_files(items, settings.store_url, features.preset, settings, advance)
-    return {failure.clip: failure.error for failure in failures}
 
-
-def _extract_uploads(dataset: Dataset, features: Features, settings: Settings) -> Failures:
-    """The service's workers have usually done this, unless they run another preset."""
-    missing = [example for example in dataset.examples if not features.has(example.clip)]
-    if not missing:
-        return {}
-    require_extras("worker")
-    from kinesight_worker.pipeline import Pipeline
-
-    pipeline = Pipeline(features.store, features.preset, settings)
-    failures: Failures = {}
-    with progress_bar("Extracting", len(missing)) as advance:
-        for example in missing:
-            try:
-                with Catalogue(features.store).open(example.clip.video_id) as source:
-                    pipeline.extract(source, [example.clip], name=example.name)
-            except (VideoError, NotFoundError) as error:
-                failures[example.clip] = error
-            advance(1)
-    return failures
+def _summary(dataset: Dataset) -> Iterable[str]:
+    """Every clip that is left out is named. Warnings of one kind are cut short."""
+    seen: Counter[str] = Counter()
+    for problem in dataset.problems:
+        seen[problem.code] += problem.severity == "warning"
+        if problem.severity != "warning" or seen[problem.code] <= _SHOWN_WARNINGS_PER_KIND:
+            yield str(problem)
+    if unshown := sum(max(0, count - _SHOWN_WARNINGS_PER_KIND) for count in seen.values()):
+        yield f"More warnings of these kinds: {unshown}. `kinesight check` lists them all."
+    if dataset.left_out:
+        yield f"Clips left out: {dataset.left_out}. Going on with {len(dataset.examples)}."

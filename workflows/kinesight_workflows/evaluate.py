@@ -1,73 +1,125 @@
-"""The figures of a finished model on any labelled clips."""
+"""`kinesight.evaluate`, which is also the `evaluate` command."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from pathlib import Path
+from typing import Any, Unpack
 
 from kinesight.clips import Example
-from kinesight.errors import DataError, VideoError
-from kinesight.features import Features
+from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.splits import unrelated_to
+from kinesight.errors import DataError, UsageError
+from kinesight.inference.model_card import SplitRecord, read_split, whole_model
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
-from kinesight.store import Store
-from kinesight_cli.output import note, progress_bar
-from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.evaluation.metrics import Figures
-from kinesight_trainer.evaluation.scores import Scored, stored_scores
-from kinesight_workflows.dataset import Dataset, check_feature_files, extracted
+from kinesight_workflows.dataset import ReadOptions, check_dataset, completed, usable
+from kinesight_workflows.extras import require_extras
+from kinesight_workflows.progress import OnProgress, Progress
+from kinesight_workflows.terminal import show_progress
+from kinesight_workflows.timeline_scores import score_recordings
 
 
-def score_dataset(
-    predictor: Predictor, dataset: Dataset, settings: Settings, *, exact: bool
-) -> tuple[dict[str, Figures], int]:
-    """Figures by mode, and how many clips were left out."""
-    card, threads = predictor.card, settings.threads
-    unknown = sorted({label for e in dataset.examples for label in e.labels} - {*card.classes})
-    if unknown:
-        note(f"The model does not know these labels, which count as mistakes: {', '.join(unknown)}")
-    if dataset.paths and not exact:
-        check_feature_files(dataset, card.preset)
-        dataset, decoded = _decoded_scores(predictor, dataset, threads)
-        scores = {"rgb_only": decoded}
+def evaluate(
+    data: str | Path,
+    model: str | Path | Sequence[str | Path],
+    *,
+    timeline: bool = False,
+    exact: bool = False,
+    settings: Settings | None = None,
+    on_progress: OnProgress = show_progress,
+    **options: Unpack[ReadOptions],
+) -> dict[str, Any]:
+    """Scores a model folder, or compares two, on the clips that they were not trained on.
+
+    The keywords are the flags of `kinesight evaluate`, and the result is what `--json` prints.
+
+    >>> kinesight.evaluate("clips", model="model")["test"]["rgb_only"]["accuracy"]
+    0.95
+    >>> kinesight.evaluate("clips", model=["old", "new"])["difference"]
+    {'accuracy': 0.05, 'interval': [-0.03, 0.13]}
+    """
+    folders = [Path(model)] if isinstance(model, str | Path) else [*map(Path, model)]
+    if len(folders) not in (1, 2):
+        raise UsageError(f"Give one model, or two to compare, not {len(folders)}.")
+    if exact and timeline:
+        raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
+    settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
+    # Clips are scored side by side on a thread each, and timelines one after another.
+    predictors = [Predictor(f, settings if timeline else settings.with_threads(1)) for f in folders]
+    listed = usable(check_dataset(data, settings, on_progress, **options), on_progress)
+    listed = _spelt_as_in(listed, predictors)
+    background = next(filter(None, (each.card.background for each in predictors)), None)
+    dataset = listed if timeline else completed(listed, background, on_progress)
+    if not any(example.labels for example in dataset.examples):
+        raise DataError(f"{data} has no labelled clip to score.")
+    chosen = _test_clips(dataset.examples, folders, on_progress)
+    if timeline:
+        by_model, rest = score_recordings(predictors, dataset, chosen, on_progress)
     else:
-        features = Features(Store(settings.store_url), card.preset)
-        dataset = extracted(dataset, features, settings)
-        scores = {
-            mode: stored_scores(
-                predictor, features, dataset.examples, exact=mode == "exact", threads=threads
-            )
-            for mode in (("rgb_only", "exact") if exact else ("rgb_only",))
-        }
-    thresholds = {"rgb_only": card.class_thresholds, "exact": card.exact_thresholds}
-    by_mode = Scored(dataset.examples, scores).figures(Task(card.task, card.classes), thresholds)
-    return by_mode or {}, dataset.left_out
+        require_extras("trainer")
+        from kinesight_workflows.clip_scores import score_clips
+
+        by_model, rest = score_clips(
+            predictors, dataset, chosen, settings, on_progress, exact=exact
+        )
+    results = [
+        {"model": p.card.version} | each for p, each in zip(predictors, by_model, strict=True)
+    ]
+    return (results[0] if len(results) == 1 else {"models": results}) | rest
 
 
-def _decoded_scores(
-    predictor: Predictor, dataset: Dataset, threads: int
-) -> tuple[Dataset, np.ndarray]:
-    """As `predict` does it, with no teacher and nothing stored."""
+def _spelt_as_in(dataset: Dataset, predictors: list[Predictor]) -> Dataset:
+    """Labels that differ from a model's classes only in case are those classes."""
+    known = {name.casefold(): name for each in predictors for name in each.card.classes}
+    respelt = [
+        e.with_labels(known.get(n.casefold(), n) for n in e.labels) for e in dataset.examples
+    ]
+    return replace(dataset, examples=respelt)
 
-    def score(example: Example) -> np.ndarray | None:
-        clip = example.clip
-        try:
-            return predictor.video_scores(dataset.paths[clip], start=clip.start, end=clip.end)
-        except VideoError as error:
-            note(f"error: {error}")
-            return None
 
-    kept, rows = [], []
-    total = len(dataset.examples)
-    with progress_bar("Predicting", total) as advance, ThreadPoolExecutor(threads) as pool:
-        for example, scores in zip(
-            dataset.examples, pool.map(score, dataset.examples), strict=True
-        ):
-            advance(1)
-            if scores is not None:
-                kept.append(example)
-                rows.append(scores)
-    if not kept:
-        raise DataError("None of the clips could be read.")
-    left_out = dataset.left_out + total - len(kept)
-    return replace(dataset, examples=kept, left_out=left_out), np.array(rows)
+def _test_clips(
+    examples: list[Example], folders: list[Path], on_progress: OnProgress
+) -> list[Example]:
+    """The clips that are marked test, or else all, less those that a model has learned from."""
+    labelled = [example for example in examples if example.labels]
+    marked = [example for example in labelled if example.split == "test"]
+    groups = {example.group for example in marked} - {None}
+    videos = {example.clip.video_id for example in marked}
+    # As in training, a clip with no split follows its group or video into the test set.
+    related = [
+        e for e in labelled if not e.split and (e.group in groups or e.clip.video_id in videos)
+    ]
+    candidates = chosen = marked + related or labelled
+    for folder in folders:
+        if record := read_split(whole_model(folder)):
+            chosen = _unseen(chosen, examples, record, by_group=not marked)
+        elif not marked:
+            text = f"No clip is marked test, and {folder} does not list the clips that it was"
+            on_progress(Progress(f"{text} trained on. Any of those flatter the model."))
+    if not chosen and len(folders) > 1:
+        raise DataError("The two models have no clip here that neither was trained on.")
+    if not chosen:
+        on_progress(
+            Progress("The model was trained on all these clips, so the figures flatter it.")
+        )
+    elif len(chosen) < len(candidates):
+        on_progress(
+            Progress(f"Scoring {len(chosen)} clips that were not trained on, of {len(candidates)}.")
+        )
+    return chosen or candidates
+
+
+def _unseen(
+    candidates: list[Example], examples: list[Example], record: SplitRecord, *, by_group: bool
+) -> list[Example]:
+    """A split that the user marked may cross groups. Otherwise trained groups go whole."""
+    trained = defaultdict(list)
+    for clip in record.trained:
+        trained[clip.video_id].append(clip)
+    if by_group:
+        unseen = unrelated_to((e for e in examples if e.clip.video_id in trained), candidates)
+    else:
+        unseen = [e for e in candidates if not any(map(e.clip.overlaps, trained[e.clip.video_id]))]
+    allowed = {*record.tested, *(example.clip for example in unseen)}
+    return [example for example in candidates if example.clip in allowed]

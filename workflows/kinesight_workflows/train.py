@@ -1,106 +1,124 @@
-"""The steps of `kinesight train`: extract, fit, report, and put the model in its place."""
+"""`kinesight.train`, which is also the `train` command."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Unpack
 
-from kinesight.datasets.labels import write_labels
+from kinesight.clips import TaskName
+from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
-from kinesight.features import Features
-from kinesight.inference import model_card
+from kinesight.inference.model_card import METRICS_FILE
+from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
-from kinesight.specs.backbones import FeatureFiles
-from kinesight.storage.files import filling
-from kinesight.storage.registry import Registry, publish
-from kinesight.store import Store
-from kinesight_cli.costs import seconds_per_clip
-from kinesight_cli.output import note
-from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.recipe import Recipe
-from kinesight_trainer.report import write_report
-from kinesight_trainer.train import Outcome, train
-from kinesight_worker.backbones import Backbone
-from kinesight_workflows.dataset import Dataset, extracted, grouped
-
-GROUPS_FILE = "groups.csv"
+from kinesight_trainer.recipe_files import read_recipe
+from kinesight_workflows.dataset import ReadOptions, is_stored, read_dataset
+from kinesight_workflows.extras import require_extras
+from kinesight_workflows.progress import OnProgress, Progress
+from kinesight_workflows.terminal import show_progress
 
 
-def train_model(
-    dataset: Dataset,
-    recipe: Recipe,
-    out: Path | None,
-    settings: Settings,
-    *,
-    publishes: bool = True,
-) -> tuple[Outcome, int]:
-    """Also gives the number of clips left out. A data set of the store gets its model published."""
-    features = Features(Store(settings.store_url), recipe.preset)
-    with _model_folder(out) as folder:
-        recipe, graphs = prepared(dataset, recipe, settings)
-        given = extracted(dataset, features, settings)
-        dataset = grouped(given, features)
-        backbone_file = graphs.pop(model_card.BACKBONE_FILE, None)
-        for name, graph in graphs.items():
-            shutil.copyfile(graph, folder / name)
-        outcome = train(dataset.examples, features, recipe, backbone_file, folder, settings, note)
-        costs = seconds_per_clip(folder, dataset, features, settings)
-        write_report(folder / model_card.REPORT_FILE, outcome, features, costs)
-        if publishes and not dataset.paths:
-            _publish(features.store, folder)
-    if out and dataset.paths and dataset.examples != given.examples:
-        _write_groups(dataset, out)
-    return outcome, dataset.left_out
+@dataclass(frozen=True)
+class Training:
+    """`metrics` is the folder's `metrics.json` or, with folds or splits, its `summary.json`.
 
-
-def prepared(
-    dataset: Dataset, recipe: Recipe, settings: Settings
-) -> tuple[Recipe, dict[str, Path]]:
-    """The recipe for these labels, and its backbones' graphs by their names in a model folder.
-
-    Hopeless labels and backbones are refused here, before anything is extracted.
+    `left_out` counts the clips that could not be used.
     """
-    inferred = {"task": recipe.task or dataset.task, "background": dataset.background}
-    recipe = recipe.model_copy(update=inferred)
-    Task.of(dataset.examples, recipe.task)
-    preset = recipe.preset
-    specs = {f"{name}.onnx": spec for name, spec in preset.fused_inputs.items()}
-    own = (
-        {}
-        if isinstance(preset.backbone, FeatureFiles)
-        else {model_card.BACKBONE_FILE: preset.backbone}
-    )
-    return recipe, {name: Backbone(spec, settings).export() for name, spec in (own | specs).items()}
+
+    folder: Path
+    metrics: dict[str, Any] = field(repr=False)
+    left_out: int
+    settings: Settings = field(repr=False)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        if "runs" in self.metrics:
+            raise UsageError(f"{self.folder} holds several models: load one with Predictor.load.")
+        predictor = Predictor.load(self.folder, self.settings)
+        if predictor.card.version != self.metrics["model"]:
+            raise UsageError(f"A later training has replaced this model in {self.folder}.")
+        return predictor
 
 
-@contextmanager
-def _model_folder(out: Path | None) -> Iterator[Path]:
-    if not out:
-        with tempfile.TemporaryDirectory() as name:
-            yield Path(name)
-        return
-    if not (out / model_card.HEAD_FILE).exists():
-        for name in (model_card.CARD_FILE, model_card.METRICS_FILE, model_card.REPORT_FILE):
-            if (out / name).exists():
-                raise UsageError(f"{out / name} is not Kinesight's: choose another --out.")
-    with filling(out, last=model_card.CARD_FILE) as folder:
-        yield folder
+def train(
+    data: str | Path,
+    out: str | Path | None = None,
+    *,
+    preset: str | None = None,
+    recipe: str | Path | None = None,
+    task: TaskName | None = None,
+    alpha: float | None = None,
+    seed: int | None = None,
+    folds: int | None = None,
+    splits: str | Sequence[int] | None = None,
+    false_alarms: float | None = None,
+    background: str | None = None,
+    settings: Settings | None = None,
+    on_progress: OnProgress = show_progress,
+    **options: Unpack[ReadOptions],
+) -> Training:
+    """Learns the actions in a folder of class folders, a label file or an uploaded data set.
 
+    The keywords are the flags of `kinesight train`. An uploaded data set needs no `out`, as its
+    model is published in the store.
 
-def _write_groups(dataset: Dataset, out: Path) -> None:
-    """An earlier file may hold the user's edits, and is never overwritten."""
-    rows = [(dataset.paths[example.clip], example) for example in dataset.examples]
-    if (out / GROUPS_FILE).exists():
-        note(f"{out / GROUPS_FILE} is kept as it is. Delete it to have this run's groups there.")
-        return
-    write_labels(out / GROUPS_FILE, rows)
-    note(f"The groups are in {out / GROUPS_FILE}, which you can edit and train from.")
+    >>> training = kinesight.train("clips", out="model")
+    >>> training.metrics["test"]["rgb_only"]["accuracy"]
+    0.95
+    >>> training.predictor.predict("new.mp4")[0]
+    Prediction(label='wave', score=0.97)
+    """
+    require_extras("worker", "trainer")
+    settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
+    flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
+    chosen = read_recipe(preset, recipe, **flags, false_alarms_per_hour=false_alarms)
+    numbers = _split_numbers(splits, options.get("split"), folds)
+    # `upload clips/` names a data set after its folder, and only a folder needs --out.
+    if not out and (folds or numbers or (os.path.lexists(data) and not is_stored(data, settings))):
+        raise UsageError("Say where the model goes with --out DIR.")
+    for line in chosen.network.notes(chosen.preset):
+        on_progress(Progress(line))
 
+    def read(options: ReadOptions) -> Dataset:
+        label = chosen.background
+        return read_dataset(
+            data, settings, on_progress, background=label, from_store=not out, **options
+        )
 
-def _publish(store: Store, folder: Path) -> None:
-    version = publish(store, folder)
-    if Registry(store).live() == version:
-        note(f"Model {version} is published and live.")
+    by_split = [(f"split-{number}", read(options | {"split": number})) for number in numbers]
+    dataset = by_split[0][1] if by_split else read(options)
+
+    # These import torch, which mistakes in the labels should not wait for.
+    from kinesight_workflows.cross_validation import fit_each, fold_datasets
+    from kinesight_workflows.fit import fit_and_publish, fit_model
+
+    folder = Path(out) if out else None
+    if folder and (folds or numbers):
+        runs = fold_datasets(dataset, folds, chosen, settings, on_progress) if folds else by_split
+        summary = fit_each(runs, chosen, folder, settings, on_progress)
+        return Training(folder.absolute(), summary, summary["left_out"], settings)
+    if folder and not dataset.stored_as:
+        used = fit_model(dataset, chosen, folder, settings, on_progress)
     else:
-        note(f"Model {version} is published. To serve it: kinesight models activate {version}")
+        used, folder = fit_and_publish(dataset, chosen, folder, settings, on_progress)
+    metrics = json.loads((folder / METRICS_FILE).read_bytes())
+    return Training(folder.absolute(), metrics, used.left_out, settings)
+
+
+def _split_numbers(
+    splits: str | Sequence[int] | None, split: int | None, folds: int | None
+) -> list[int]:
+    if folds is not None and folds < 2:
+        raise UsageError(f"--folds takes a number from 2 up, not {folds}.")
+    if splits is None:
+        return []
+    if split or folds:
+        raise UsageError("--splits goes with neither --split nor --folds.")
+    parts = splits.split(",") if isinstance(splits, str) else map(str, splits)
+    numbers = {int(part) if part.strip().isdecimal() else 0 for part in parts}
+    if 0 in numbers or len(numbers) < 2:
+        raise UsageError(f"--splits takes two or more numbers, as in 1,2,3, not {splits!r}.")
+    return sorted(numbers)

@@ -1,59 +1,47 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+"""`kinesight check`."""
 
-import typer
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
 
-from kinesight_cli.data import (
-    FrameRateOption,
-    NamesOption,
-    SplitOption,
-    TestOption,
-    VideosOption,
-    check_with_progress,
-)
-from kinesight_cli.output import JsonFlag, print_json, show
+from typer import Exit, Option, Typer
+
+from kinesight_cli import options
+from kinesight_cli.output import print_json, show
+from kinesight_workflows.terminal import show_progress
 
 if TYPE_CHECKING:
-    from kinesight.datasets.labels.rows import CheckedData
+    from kinesight.datasets.dataset import Dataset
 
-app = typer.Typer()
+app = Typer()
 
 
 @app.command()
+@options.reads_labels
 def check(
-    data: Annotated[Path, typer.Argument(help="A folder of class folders, or a label file.")],
-    videos: VideosOption = None,
-    test: TestOption = None,
-    split: SplitOption = None,
-    names: NamesOption = None,
-    frame_rate: FrameRateOption = None,
+    data: options.Data,
     every_frame: Annotated[
-        bool, typer.Option("--every-frame", help="Decode everything, to find damage midway.")
+        bool, Option("--every-frame", help="Decode everything, to find damage midway.")
     ] = False,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """List every problem in a data set, without training."""
-    from dataclasses import asdict
+    from kinesight.settings import Settings
+    from kinesight_workflows.dataset import check_dataset
 
-    from kinesight.datasets.labels import read_labels
-
-    labels = read_labels(
-        data, videos=videos, test=test, split=split, names=names, frame_rate=frame_rate
-    )
-    checked = check_with_progress(labels, every_frame=every_frame)
+    settings = Settings().with_frame_rate(reading["frame_rate"])
+    checked = check_dataset(data, settings, show_progress, every_frame=every_frame, **reading)
     if as_json:
-        clips = [asdict(row) | {"path": str(row.path)} for row in labels.rows]
+        clips = [asdict(row) | {"path": str(row.path)} for row in checked.rows]
         problems = [asdict(problem) for problem in checked.problems]
         print_json({"task": checked.task, "clips": clips, "problems": problems})
     else:
         _show_summary(checked)
-    if any(problem.severity != "warning" for problem in checked.problems):
-        raise typer.Exit(1)
+    raise Exit(int(any(problem.severity != "warning" for problem in checked.problems)))
 
 
-def _show_summary(checked: "CheckedData") -> None:
-    from collections import Counter
-
+def _show_summary(checked: "Dataset") -> None:
     for problem in checked.problems:
         show(str(problem))
     counts = Counter(
@@ -64,11 +52,12 @@ def _show_summary(checked: "CheckedData") -> None:
     used = {side for _, side in counts}
     sides = [side for side in ("train", "val", "test", "clips") if side in used]
     if counts:
-        show("\n" + "".join(f"{side:>7}" for side in sides) + "  class")
+        show("", "".join(f"{side:>7}" for side in sides) + "  class")
     for label in sorted({label for label, _ in counts}):
         show("".join(f"{counts[label, side]:>7}" for side in sides) + f"  {label}")
     warnings = sum(problem.severity == "warning" for problem in checked.problems)
     show(
-        f"\nUsable clips: {len(checked.clips)}. Left out: {checked.left_out}. "
-        f"Warnings: {warnings}. Task: {checked.task}."
+        "",
+        f"Usable clips: {len(checked.examples)}. Left out: {checked.left_out}. "
+        f"Warnings: {warnings}. Task: {checked.task}.",
     )

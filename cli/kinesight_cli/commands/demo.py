@@ -9,8 +9,9 @@ import typer
 
 from kinesight.errors import NotFoundError, UsageError
 from kinesight.storage.files import make_folder
+from kinesight_cli import options
 from kinesight_cli.figures import show_training
-from kinesight_cli.output import JsonFlag, note, print_json, progress_bar, show
+from kinesight_cli.output import finish, note, print_json, show, show_fraction
 from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
@@ -27,45 +28,40 @@ def demo(
         Path | None, typer.Argument(metavar="[DATA]", help="Your own class folders or label file.")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where all of it goes.")] = _OUT,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train on drawn figures, or on DATA, and predict a clip that the model has not seen."""
     require_extras("worker", "trainer")
-    from kinesight.inference.model_card import REPORT_FILE
-    from kinesight.inference.predictor import Predictor
-    from kinesight.settings import Settings
-    from kinesight_workflows.dataset import read_dataset
+    import kinesight
+    from kinesight.datasets.labels import read_labels
 
-    settings = Settings()
     if data and not data.exists():
         raise NotFoundError(f"{data} is no folder or label file.")
     _claim(out)
-    dataset = read_dataset(str(data or _draw_clips(out)), settings)
+    clips, model = data or _draw_clips(out), out / _MODEL
     note("The first run on a machine also downloads and prepares the pretrained models.")
-    from kinesight_trainer.recipe import Recipe
-    from kinesight_workflows.train import train_model
-
-    model = out / _MODEL
-    outcome, left_out = train_model(dataset, Recipe(), model, settings)
-    video, labels, start, end = out / _UNSEEN, [_UNSEEN_ACTION], None, None
+    (model / "clips.csv").unlink(missing_ok=True)
+    training = kinesight.train(clips, model, preset="balanced")
+    video, labels, start, end = out / _UNSEEN, tuple[str, ...]([_UNSEEN_ACTION]), None, None
     if data:
-        held_out = outcome.test.examples[0]
-        video, labels = dataset.paths[held_out.clip], list(held_out.labels)
-        start, end = held_out.clip.start, held_out.clip.end
-    predictions = Predictor.load(model, settings).predict(video, start=start, end=end)
+        rows = read_labels(model / "clips.csv").rows
+        row = next(row for row in rows if row.split == "test" and row.labels)
+        video, labels, start, end = row.path.resolve(), row.labels, row.start, row.end
+    predictions, report = (
+        training.predictor.predict(video, start=start, end=end),
+        model / "report.html",
+    )
     if as_json:
         answer = {"video": str(video), "labels": labels, "predictions": [*map(asdict, predictions)]}
-        print_json(answer | {"test": outcome.metrics["test"], "report": str(model / REPORT_FILE)})
+        print_json(answer | {"test": training.metrics["test"], "report": str(report)})
     else:
-        show_training(outcome.metrics)
+        show_training(training.metrics)
         part = f" from {start:g} s" if start else ""
-        show(f'\nThe model never saw {video}{part}, which shows "{", ".join(labels)}". It says:')
-        show("\n".join(f"  {each.score:6.1%}  {each.label}" for each in predictions))
-        show(f"\nOpen the report in a browser: {model / REPORT_FILE}\n")
+        show("", f'The model never saw {video}{part}, which shows "{", ".join(labels)}". It says:')
+        show(*(f"  {each.score:6.1%}  {each.label}" for each in predictions))
+        show("", f"Open the report in a browser: {report}", "")
         _show_next_steps(shlex.quote(str(model)), shlex.quote(str(video)), drawn=not data)
-    if left_out:
-        note(f"Clips left out, as named above: {left_out}.")
-        raise typer.Exit(1)
+    finish(training.left_out)
 
 
 def _claim(out: Path) -> None:
@@ -80,11 +76,10 @@ def _claim(out: Path) -> None:
 def _draw_clips(out: Path) -> Path:
     from kinesight_cli.demo import ACTIONS, draw_clip
 
-    with progress_bar("Drawing", len(ACTIONS) * _CLIPS_PER_ACTION) as advance:
-        for action in ACTIONS:
-            for number in range(1, _CLIPS_PER_ACTION + 1):
-                draw_clip(out / _CLIPS / action / f"{action}{number}.mp4", action, number)
-                advance(1)
+    clips = [(action, n) for action in ACTIONS for n in range(1, _CLIPS_PER_ACTION + 1)]
+    for done, (action, number) in enumerate(clips, 1):
+        draw_clip(out / _CLIPS / action / f"{action}{number}.mp4", action, number)
+        show_fraction("Drawing", done / len(clips))
     draw_clip(out / _UNSEEN, _UNSEEN_ACTION, _CLIPS_PER_ACTION + 1)
     return out / _CLIPS
 

@@ -1,31 +1,30 @@
 """`kinesight inspect`: what a video really holds."""
 
-from typing import Annotated
-
 import typer
 
 from kinesight.errors import KinesightError
-from kinesight_cli.output import JsonFlag, print_error, print_json, show
+from kinesight_cli import options
+from kinesight_cli.output import print_error, print_json, show
 
 app = typer.Typer()
 
 
 @app.command()
 def inspect(
-    videos: Annotated[
-        list[str], typer.Argument(metavar="VIDEO...", help="Files, or folders of numbered frames.")
-    ],
-    as_json: JsonFlag = False,
+    videos: options.Videos,
+    frame_rate: options.FrameRate = None,
+    as_json: options.Json = False,
 ) -> None:
     """Decode every frame of each video, and print its true size and length."""
     from dataclasses import asdict
 
+    from kinesight.settings import Settings
     from kinesight.video import inspect_video
 
-    failed = False
+    settings, failed = Settings().with_frame_rate(frame_rate), False
     for video in videos:
         try:
-            facts = inspect_video(video)
+            facts = inspect_video(video, settings=settings)
         except KinesightError as error:
             print_error(error, as_json=as_json, video=video)
             failed = True

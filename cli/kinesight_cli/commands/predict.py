@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kinesight.errors import DataError, UsageError, VideoError
-from kinesight_cli import timelines
-from kinesight_cli.output import JsonFlag, print_error, print_json, show
+from kinesight_cli import options, timelines
+from kinesight_cli.output import print_error, print_json, show
 from kinesight_workflows.extras import require_extras
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ def predict(
         bool, typer.Option("--timeline", help="Say what happens when, in seconds.")
     ] = False,
     table_format: timelines.FormatOption = None,
-    as_json: JsonFlag = False,
+    frame_rate: options.FrameRate = None,
+    as_json: options.Json = False,
 ) -> None:
     """Name the action in each video. With no model or labels: the Kinetics-400 classes."""
     from kinesight.inference.predictor import Predictor
@@ -45,7 +46,7 @@ def predict(
         raise UsageError("A camera or stream is followed alone: name no other video with it.")
     if is_live and table_format:
         raise UsageError("A camera or stream gives lines of JSON, so leave out --format.")
-    settings = Settings()
+    settings = Settings().with_frame_rate(frame_rate)
     folder = _model_folder(model, labels, settings)
     if is_live:
         timelines.follow(Predictor.load(folder, settings), videos[0])
@@ -100,7 +101,7 @@ def _print_predictions(
                 listed = [asdict(prediction) for prediction in predictions]
                 print_json({"video": video, "predictions": listed, "model": predictor.card.version})
             else:
-                show("\n".join([video, *map(_line, predictions)]))
+                show(video, *map(_line, predictions))
     finally:
         pool.shutdown(cancel_futures=True)
     return whole

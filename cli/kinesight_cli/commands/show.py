@@ -1,13 +1,14 @@
 """`kinesight show`: what the teachers see in a video."""
 
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kinesight.errors import UsageError
-from kinesight_cli import output
-from kinesight_cli.recipes import PresetOption, RecipeOption
+from kinesight_cli import options, output
 from kinesight_workflows.extras import require_extras
 
 app = typer.Typer()
@@ -24,9 +25,10 @@ def show(
     ] = None,
     start: Annotated[float, typer.Option(min=0, help="Where to start, in seconds.")] = 0,
     end: Annotated[float | None, typer.Option(help="Where to end, in seconds.")] = None,
-    preset: PresetOption = None,
-    recipe_file: RecipeOption = None,
-    as_json: output.JsonFlag = False,
+    preset: options.Preset = None,
+    recipe_file: options.Recipe = None,
+    frame_rate: options.FrameRate = None,
+    as_json: options.Json = False,
 ) -> None:
     """Draw the boxes, saliency and trajectories that the teachers see in a video."""
     require_extras("worker")
@@ -44,7 +46,7 @@ def show(
     out = out or Path(f"{video.absolute().stem}-teachers.mp4")
     if out.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"--out must end in .mp4, .png or .jpg, and {out} does not.")
-    settings = Settings()
+    settings = Settings().with_frame_rate(frame_rate)
     pipeline = Pipeline(
         Store(settings.store_url), read_recipe(preset, recipe_file).preset, settings
     )
@@ -52,14 +54,20 @@ def show(
         if out.exists() and out.samefile(video):
             raise UsageError(f"--out would overwrite {video} itself.")
         opened.check_range(start, end)
-        clip = Clip(video_id(video), start, end)
+        clip = Clip(video_id(video, settings), start, end)
         with replacing(out) as file:
-            with output.fraction_bar("Extracting") as on_progress:
-                pipeline.extract(video, [clip], name=str(video), on_progress=on_progress)
-                on_progress(1)
+            on_fraction = partial(output.show_fraction, "Extracting")
+            pipeline.extract(video, [clip], name=str(video), on_progress=on_fraction)
+            on_fraction(1)
             if out.suffix.lower() == ".mp4":
-                with output.progress_bar("Drawing", len(pipeline.features.ticks(clip))) as advance:
-                    write_video(opened, pipeline.features, clip, file, advance)
+                drawn, total = count(1), len(pipeline.features.ticks(clip))
+                write_video(
+                    opened,
+                    pipeline.features,
+                    clip,
+                    file,
+                    lambda _: output.show_fraction("Drawing", next(drawn) / total),
+                )
             else:
                 sheet = contact_sheet(opened, pipeline.features, clip)
                 file.write(cv2.imencode(out.suffix.lower(), sheet[..., ::-1])[1].tobytes())

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kinesight.errors import NotFoundError, UsageError
-from kinesight_cli import output
-from kinesight_cli.recipes import PresetOption
+from kinesight_cli import options, output
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,8 +29,9 @@ def similar(
     start: Annotated[float | None, typer.Option(min=0, help="Of the video, in seconds.")] = None,
     end: Annotated[float | None, typer.Option(help="Of the video, in seconds.")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many clips to list.")] = 10,
-    preset: PresetOption = None,
-    as_json: output.JsonFlag = False,
+    preset: options.Preset = None,
+    frame_rate: options.FrameRate = None,
+    as_json: options.Json = False,
 ) -> None:
     """Find extracted clips that look or move like a video, or that fit a phrase."""
     text = (text or "").strip()
@@ -48,7 +48,7 @@ def similar(
     from kinesight.store import Store
     from kinesight_workflows.text_queries import text_embedder
 
-    settings, preset = Settings(), preset or DEFAULT_PRESET
+    settings, preset = Settings().with_frame_rate(frame_rate), preset or DEFAULT_PRESET
     features = Features(Store(settings.store_url), preset_named(preset))
     index = SearchIndex(features, settings.cache_dir / "index")
     index.reconcile(_note_backlog)
@@ -100,7 +100,7 @@ def _describe(
     from kinesight.video import open_video, video_id
     from kinesight_workflows.extras import require_extras
 
-    clip, preset = Clip(video_id(path), start, end), features.preset
+    clip, preset = Clip(video_id(path, settings), start, end), features.preset
     with open_video(path, settings=settings) as video:
         video.check_range(start, end)
         with suppress(NotFoundError):

@@ -1,111 +1,83 @@
-"""`kinesight train`."""
+"""`kinesight train` and `kinesight evaluate`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option, Typer
 
-from kinesight.errors import UsageError
-from kinesight_cli import data as options
-from kinesight_cli.figures import show_summary, show_training
-from kinesight_cli.output import JsonFlag, note, print_json, show
-from kinesight_cli.recipes import PresetOption, RecipeOption, SeedOption, TaskOption
-from kinesight_workflows.extras import require_extras
+from kinesight_cli import figures, options
+from kinesight_cli.output import finish, print_json, show
 
-app = typer.Typer()
+app = Typer()
 
 
 @app.command()
+@options.reads_labels
 def train(
-    data: options.DataArgument,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the model goes.")] = None,
-    preset: PresetOption = None,
-    recipe_file: RecipeOption = None,
-    task: TaskOption = None,
+    data: options.Data,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the model goes.")] = None,
+    preset: options.Preset = None,
+    recipe: options.Recipe = None,
+    task: options.Task = None,
     alpha: Annotated[
         float | None,
-        typer.Option(min=0, help="How much the teachers count; 0 for not at all.  [default: 1]"),
+        Option(min=0, help="How much the teachers count; 0 for not at all.  [default: 1]"),
     ] = None,
-    seed: SeedOption = None,
+    seed: options.Seed = None,
     folds: Annotated[
-        int | None,
-        typer.Option(min=2, metavar="K", help="Train K models, testing each group once."),
+        int | None, Option(min=2, metavar="K", help="Train K models, testing each group once.")
     ] = None,
     splits: Annotated[
-        str | None, typer.Option(metavar="1,2,3", help="Train on each of these official splits.")
+        str | None, Option(metavar="1,2,3", help="Train on each of these official splits.")
     ] = None,
     false_alarms: Annotated[
         float | None,
-        typer.Option(min=0, metavar="N", help="The false alarms an hour that timelines may raise."),
+        Option(min=0, metavar="N", help="The false alarms an hour that timelines may raise."),
     ] = None,
-    videos: options.VideosOption = None,
-    test: options.TestOption = None,
-    split: options.SplitOption = None,
-    names: options.NamesOption = None,
-    frame_rate: options.FrameRateOption = None,
-    background: options.BackgroundOption = None,
-    as_json: JsonFlag = False,
+    background: options.Background = None,
+    as_json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """Learn the actions in labelled clips, and test the model on clips that it has not seen."""
-    require_extras("worker", "trainer")
-    from kinesight.inference.model_card import REPORT_FILE
-    from kinesight.settings import Settings
-    from kinesight_trainer.heads.paper.departures import departures
-    from kinesight_trainer.recipe_files import read_recipe
-    from kinesight_workflows.dataset import read_dataset, stored_dataset
+    import kinesight
 
-    settings = Settings()
-    flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
-    recipe = read_recipe(preset, recipe_file, **flags, false_alarms_per_hour=false_alarms)
-    numbers = _split_numbers(splits, split, folds)
-    reading: dict[str, Any] = {
-        "videos": videos,
-        "test": test,
-        "names": names,
-        "frame_rate": frame_rate,
-        "background": recipe.background,
-    }
-    # `upload clips/` names a data set after its folder, and only a folder needs --out.
-    stored = None if out else stored_dataset(data, settings, split=split, **reading)
-    if not out and (folds or numbers or (not stored and Path(data).exists())):
-        raise UsageError("Say where the model goes with --out DIR.")
-    for line in departures(recipe):
-        note(line)
-    datasets = {
-        number: stored or read_dataset(data, settings, split=number, **reading)
-        for number in numbers or [split]
-    }
-
-    from kinesight_workflows.cross_validation import SUMMARY_FILE, fold_datasets, train_each
-    from kinesight_workflows.train import train_model
-
-    if out and (folds or numbers):
-        by_split = ((f"split-{number}", dataset) for number, dataset in datasets.items())
-        runs = fold_datasets(datasets[split], folds, recipe, settings) if folds else by_split
-        result = train_each(runs, recipe, out, settings)
-        show_result, where = show_summary, f"The models are in {out}, with {SUMMARY_FILE}."
+    reading |= {"preset": preset, "recipe": recipe, "task": task, "alpha": alpha, "seed": seed}
+    reading |= {"folds": folds, "splits": splits, "false_alarms": false_alarms}
+    training = kinesight.train(data, out, background=background, **reading)
+    if as_json:
+        print_json(training.metrics | {"left_out": training.left_out})
+    elif folds or splits:
+        figures.show_summary(training.metrics)
+        show(f"The models are in {out}, with summary.json.")
     else:
-        outcome, left_out = train_model(datasets[split], recipe, out, settings)
-        result, show_result = outcome.metrics | {"left_out": left_out}, show_training
-        where = f"The model is in {out}, and its report is {out / REPORT_FILE}." if out else ""
+        figures.show_training(training.metrics)
+        if out:
+            show(f"The model is in {out}, and its report is {out / 'report.html'}.")
+    finish(training.left_out)
+
+
+@app.command()
+@options.reads_labels
+def evaluate(
+    data: options.Data,
+    model: Annotated[
+        list[str], Option(metavar="DIR", help="A folder that `train` wrote. Give two to compare.")
+    ],
+    exact: Annotated[
+        bool, Option("--exact", help="Also run the teachers and score exact mode.")
+    ] = False,
+    timeline: Annotated[
+        bool, Option("--timeline", help="Score whole videos against their labelled ranges.")
+    ] = False,
+    as_json: options.Json = False,
+    **reading: Any,
+) -> None:
+    """Score a model, or compare two, on DATA's test clips or on all that were not trained on."""
+    import kinesight
+
+    result = kinesight.evaluate(data, model, exact=exact, timeline=timeline, **reading)
     if as_json:
         print_json(result)
     else:
-        show_result(result)
-        if where:
-            show(where)
-    if left_out := result["left_out"]:
-        note(f"Clips left out, as named above: {left_out}.")
-        raise typer.Exit(1)
-
-
-def _split_numbers(splits: str | None, split: int | None, folds: int | None) -> list[int | None]:
-    if splits is None:
-        return []
-    if split or folds:
-        raise UsageError("--splits goes with neither --split nor --folds.")
-    parts = [part.strip() for part in splits.split(",")]
-    numbers = {int(part) if part.isdecimal() else 0 for part in parts}
-    if 0 in numbers or len(numbers) < 2:
-        raise UsageError(f"--splits takes two or more numbers, as in 1,2,3, not {splits!r}.")
-    return [*sorted(numbers)]
+        figures.show_evaluation(result, model)
+    finish(result["left_out"])

@@ -1,23 +1,22 @@
 """`kinesight upload`."""
 
+import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from kinesight.errors import UsageError, VideoError
-from kinesight_cli import data as options
-from kinesight_cli.output import JsonFlag, note, print_error, print_json, progress_bar, show
-
-if TYPE_CHECKING:
-    from kinesight.client import Client
-    from kinesight.datasets.uploading import Outcome
+from kinesight.errors import NotFoundError, UsageError
+from kinesight_cli import options
+from kinesight_cli.output import note, print_error, print_json, show
+from kinesight_workflows.terminal import show_progress
 
 app = typer.Typer()
 
 
 @app.command()
+@options.reads_labels
 def upload(
     data: Annotated[Path, typer.Argument(help="A folder of classes, a label file or a video.")],
     server: Annotated[
@@ -32,47 +31,35 @@ def upload(
     ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until all is extracted.")] = False,
     parallel: Annotated[int, typer.Option(min=1, max=32, help="Uploads at a time.")] = 4,
-    videos: options.VideosOption = None,
-    test: options.TestOption = None,
-    split: options.SplitOption = None,
-    names: options.NamesOption = None,
-    frame_rate: options.FrameRateOption = None,
-    background: options.BackgroundOption = None,
-    as_json: JsonFlag = False,
+    background: options.Background = None,
+    as_json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """Send clips and their labels to a server. Run it again to go on where it stopped."""
     from kinesight.client import Client
-    from kinesight.datasets.uploading import upload_dataset
+    from kinesight.settings import Settings
+    from kinesight_workflows.dataset import check_dataset, for_training, usable
+    from kinesight_workflows.upload import upload_dataset
 
+    if not os.path.lexists(data):
+        raise NotFoundError(f"{data} does not exist.")
     name = _checked_name(dataset or (data if data.is_dir() else data.parent).resolve().name)
     client = Client(server)
     # A wrong address or key should not wait for every file to be hashed.
     next(client.datasets(), None)
-    checked = options.load_data(
-        data,
-        videos=videos,
-        test=test,
-        split=split,
-        names=names,
-        frame_rate=frame_rate,
-        background=background,
+    settings = Settings().with_frame_rate(reading["frame_rate"])
+    checked = usable(check_dataset(data, settings, show_progress, **reading), show_progress)
+    # Only the listed ranges are sent. Their gaps are worked out anew for each training.
+    checked.background = for_training(checked, background, show_progress).background
+    outcomes = upload_dataset(
+        client,
+        name,
+        checked,
+        show_progress,
+        parallel=parallel,
+        replace_labels=replace_labels,
+        wait=wait,
     )
-    # One label a clip is what any file seems to hold, so it says nothing about earlier uploads.
-    if checked.task != "single":
-        client.set_meaning(name, task=checked.task)
-    if checked.background:
-        client.set_meaning(name, background=checked.background)
-    clips = [(clip.path, clip.example) for clip in checked.clips]
-    outcomes = []
-    with progress_bar("Uploading", len({e.clip.video_id for _, e in clips})) as advance:
-        for outcome in upload_dataset(
-            client, name, clips, parallel=parallel, replace_labels=replace_labels
-        ):
-            outcomes.append(outcome)
-            advance(1)
-    if wait:
-        _wait_for(client, [outcome for outcome in outcomes if not outcome.error])
-
     for problem in checked.problems:
         if as_json and problem.severity == "error":
             error = {"code": problem.code, "message": problem.message}
@@ -85,12 +72,13 @@ def upload(
             print_json(line | {"dataset": name})
     if kept := sum(outcome.kept for outcome in outcomes):
         note(f"Clips that keep the server's differing labels: {kept}. See --replace-labels.")
+    if extra := sum(outcome.unlisted for outcome in outcomes):
+        note(f"Ranges of these videos that only the server has, and keeps: {extra}.")
     good = [outcome for outcome in outcomes if not outcome.error]
     failed, sent = len(outcomes) - len(good) + checked.left_out, sum(each.sent for each in good)
-    (note if as_json else show)(
-        f"Sent: {sent}. Already there: {len(good) - sent}. Failed: {failed}.\n"
-        f"To train, where the store is: kinesight train {shlex.quote(name)}"
-    )
+    say = note if as_json else show
+    say(f"Sent: {sent}. Already there: {len(good) - sent}. Failed: {failed}.")
+    say(f"To train, where the store is: kinesight train {shlex.quote(name)}")
     if failed:
         raise typer.Exit(1)
 
@@ -104,13 +92,3 @@ def _checked_name(name: str) -> str:
         return TypeAdapter(DatasetName).validate_python(name)
     except ValidationError:
         raise UsageError(f"{name!r} cannot name a data set: give another with --dataset.") from None
-
-
-def _wait_for(client: "Client", outcomes: "list[Outcome]") -> None:
-    with progress_bar("Extracting", len(outcomes)) as advance:
-        for outcome in outcomes:
-            try:
-                client.wait(outcome.id)
-            except VideoError as error:
-                outcome.error = error
-            advance(1)

@@ -11,14 +11,19 @@ from kinesight_cli.demo.figure import Figure
 from kinesight_cli.demo.poses import ACTIONS
 from kinesight_cli.demo.scenery import landscape
 
-_SIZE_WH = (480, 360)
 
-
-def draw_clip(path: Path, action: str, number: int, *, seconds: float = 2.0) -> None:
+def draw_clip(
+    path: Path,
+    action: str,
+    number: int,
+    *,
+    seconds: float = 2.0,
+    size_wh: tuple[int, int] = (480, 360),
+) -> None:
     """The action and the number decide everything, and looks say nothing about the action."""
     random = np.random.default_rng([list(ACTIONS).index(action), number])
-    scene = landscape(_SIZE_WH, random)
-    figure = Figure(ACTIONS[action], _SIZE_WH, random)
+    scene = landscape(size_wh, random)
+    figure = Figure(ACTIONS[action], size_wh, random)
     times = np.arange(round(seconds * TICKS_PER_SECOND)) / TICKS_PER_SECOND
     with replacing(path) as file:
         write_mp4(file, (figure.drawn_on(scene, time - seconds / 2) for time in times))

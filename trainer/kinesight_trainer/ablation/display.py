@@ -64,4 +64,9 @@ def _caption(ablation: Ablation) -> str:
     return (
         f"{ablation.measure} in %, with its standard deviation over {ablation.folds} folds by "
         f"group: {ablation.clips} clips of {ablation.classes} classes."
+        + (
+            ""
+            if ablation.measure == "mAP"
+            else f" One answer for all scores {100 / ablation.classes:.1f}."
+        )
     )

@@ -15,8 +15,8 @@ from kinesight_trainer.data.batches import cross_validation
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import headline
 from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.interface import Fitted, TrainingData
 from kinesight_trainer.heads.ridge import NEVER_HELD_OUT
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData
 from kinesight_trainer.heads.svm import fold_margins, linear_kernel
 
 _INNER_FOLDS = 6

@@ -18,9 +18,10 @@ from kinesight_trainer.ablation.folds import Figure, Folds, validating_once
 from kinesight_trainer.ablation.variants import SKETCH_SIZES, read_variants
 from kinesight_trainer.data.inputs import read_inputs, read_targets, write_pathway
 from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.interface import Fitted, TrainingData
 from kinesight_trainer.heads.paper.training import fit_paper_network
 from kinesight_trainer.heads.pyramid import fit_pyramid
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData, fit_networks, fit_probe
+from kinesight_trainer.heads.ridge_network import fit_networks, fit_probe
 from kinesight_trainer.recipe import PaperNetwork, PyramidNetwork, Recipe, RidgeNetwork
 
 Table = dict[str, Figure]
@@ -52,7 +53,7 @@ def run_ablation(
     """Codebooks and the pathway use no label, so one fit to all clips serves every fold."""
     task = Task.of(examples, recipe.task)
     folds = Folds(examples, task, fold_count, recipe.seed)
-    network = recipe.network if isinstance(recipe.network, PaperNetwork) else SHORT_SCHEDULE
+    network = recipe.network if recipe.network.name == "paper" else SHORT_SCHEDULE
     clips = [example.clip for example in examples]
     with tempfile.TemporaryDirectory() as scratch:
         pathway = None

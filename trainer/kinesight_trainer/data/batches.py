@@ -34,13 +34,6 @@ def for_each(
             yield from pool.map(read, clips[start : start + 64])
 
 
-def validation_folds(examples: Sequence[Example], seed: int) -> np.ndarray:
-    """The user's validation clips are the one fold. With none, every group takes its turn."""
-    if any(example.split == "val" for example in examples):
-        return marked_fold(examples)
-    return every_fold(examples, seed)
-
-
 def every_fold(examples: Sequence[Example], seed: int) -> np.ndarray:
     return np.array(grouped_folds(examples, _FOLDS, seed=seed))
 

@@ -46,7 +46,7 @@ def read_targets(
     examples: Sequence[Example], features: Features, recipe: Recipe, folder: Path, threads: int
 ) -> Arrays:
     """Saves the codebooks too. Fisher vectors are sketched as they are read, and never kept."""
-    size, clips = recipe.sketch_size, [example.clip for example in examples]
+    size, clips = recipe.network.target_size, [example.clip for example in examples]
     training = [example.clip for example in examples if example.split != "val"] or clips
     codebooks = (fit_paper_codebooks if size else fit_codebooks)(features, training, recipe.seed)
     if size:

@@ -64,7 +64,7 @@ class Task:
         return (weights / weights.mean()).astype(np.float32)
 
     def losses(self, logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-        """(clips,). Labels are doubted a little, so a few easy clips do not teach certainty."""
+        """(clips,). Label smoothing keeps a few easy clips from making the model overconfident."""
         smoothing = 1 / (len(truth) + 2)
         if self.name == "multi":
             soft = truth * (1 - 2 * smoothing) + smoothing

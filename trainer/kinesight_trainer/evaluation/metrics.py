@@ -1,5 +1,6 @@
 """Figures from scores and the truth."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 from kinesight_trainer.data.tasks import Task
 
 Figures = dict[str, Any]
+Thresholds = Sequence[float] | np.ndarray | None
 
 
 def figures(
-    task: Task, scores: np.ndarray, truth: np.ndarray, thresholds: np.ndarray | None = None
+    task: Task, scores: np.ndarray, truth: np.ndarray, thresholds: Thresholds = None
 ) -> Figures:
     """`scores` and `truth` are (clips, classes). Multi-label `accuracy` wants every label right."""
     chosen = decisions(task, scores, thresholds)
-    right = (chosen == truth).all(axis=1)
+    right = are_right(task, scores, truth, thresholds)
     per_class = {
         label: _class_figures(chosen[:, column], truth[:, column])
         for column, label in enumerate(task.classes)
@@ -26,7 +28,7 @@ def figures(
         "clips": len(truth),
         "accuracy": float(right.mean()),
         "accuracy_interval": list(
-            binomtest(right.sum(), len(right)).proportion_ci(method="wilson")
+            map(float, binomtest(right.sum(), len(right)).proportion_ci(method="wilson"))
         ),
         "macro_recall": _mean([each["recall"] for each in present]),
         "macro_f1": _mean([each["f1"] for each in present]),
@@ -42,6 +44,24 @@ def figures(
     return result | {"per_class": per_class}
 
 
+def are_right(
+    task: Task, scores: np.ndarray, truth: np.ndarray, thresholds: Thresholds
+) -> np.ndarray:
+    """(clips,) bool. A clip whose labels the model does not know at all is never right."""
+    return (decisions(task, scores, thresholds) == truth).all(axis=1) & truth.any(axis=1)
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> Figures:
+    """The second model's accuracy less the first's, from which of the same clips each got right.
+
+    The 95% interval is Agresti and Min's, which adds half a clip to each of the four outcomes.
+    """
+    won, lost, count = (second & ~first).sum() + 0.5, (first & ~second).sum() + 0.5, len(first) + 2
+    margin = 1.96 * np.sqrt(won + lost - (won - lost) ** 2 / count) / count
+    interval = np.clip((won - lost) / count + np.array([-margin, margin]), -1, 1)
+    return {"accuracy": float(second.mean() - first.mean()), "interval": interval.tolist()}
+
+
 def headline(task: Task, scores: np.ndarray, truth: np.ndarray) -> float:
     """The papers' one figure: mAP if multi-label, or else accuracy averaged over classes."""
     columns = np.flatnonzero(truth.any(axis=0))
@@ -52,10 +72,10 @@ def headline(task: Task, scores: np.ndarray, truth: np.ndarray) -> float:
     return _mean(by_class) or 0.0
 
 
-def decisions(task: Task, scores: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
+def decisions(task: Task, scores: np.ndarray, thresholds: Thresholds) -> np.ndarray:
     """(clips, classes) bool: what the model says is there."""
     if task.name == "multi":
-        return scores >= (0.5 if thresholds is None else thresholds)
+        return scores >= (0.5 if thresholds is None else np.array(thresholds))
     return scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
 
 

@@ -1,6 +1,6 @@
 """Scores of clips, from an exported model and the store, and the figures that they give."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,10 +32,10 @@ class Scored:
         if not self.examples:
             return None
         truth = task.truth(self.examples)
-        by_model = {}
+        by_model, answers = {}, Counter(frozenset(example.labels) for example in self.examples)
         for name, scores in self.scores.items():
-            least = thresholds.get(name)
-            by_model[name] = figures(task, scores, truth, np.array(least) if least else None)
+            by_model[name] = figures(task, scores, truth, thresholds.get(name))
+            by_model[name]["majority_accuracy"] = max(answers.values()) / len(truth)
             by_model[name] |= self._whole_videos(task, scores, truth)
         return by_model
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from kinesight.arrays import Arrays
 from kinesight_trainer.evaluation.metrics import headline
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData, fit_probe
+from kinesight_trainer.heads.interface import Fitted, TrainingData
+from kinesight_trainer.heads.ridge_network import fit_probe
 
 
 class LateFusion(nn.Module):

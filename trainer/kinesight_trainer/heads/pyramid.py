@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from kinesight.descriptors.blocks import normalised
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.heads.classifier import calibration
-from kinesight_trainer.heads.ridge_network import Fitted, TrainingData
+from kinesight_trainer.heads.interface import Fitted, TrainingData
 from kinesight_trainer.heads.svm import fit_svms, held_out_margins
 from kinesight_trainer.recipe import PyramidNetwork
 

@@ -1,6 +1,5 @@
 """The default network: blocks of backbone and motion features, hallucination streams, PredNet."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,48 +10,19 @@ from torch.nn.functional import normalize
 from kinesight.arrays import Arrays
 from kinesight.descriptors import project
 from kinesight.descriptors.blocks import normalised
-from kinesight.specs.teachers import FlowSpec, TeacherSpec
+from kinesight.specs.teachers import FlowSpec
 from kinesight_trainer.data.codebooks import fit_projection
 from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.heads.classifier import Classifier, Labels, fit_classifier
+from kinesight_trainer.heads.blocks import BLOCKS, PROBE_BLOCK, direct_blocks, first_weights
+from kinesight_trainer.heads.classifier import Classifier, fit_classifier
+from kinesight_trainer.heads.interface import HALLUCINATED, Fitted, TrainingData
 from kinesight_trainer.heads.ridge import Blocks, Linear, Standardised, fit_ridge
 
-PROBE_BLOCK = "appearance"
-HALLUCINATED = "hallucinated_"
 _STREAM_SIZE = 64
 _PROJECTION_CLIPS = 1000
-# Where the search for each block's weight starts, and with few clips nearly ends. `gist` and
-# `texture` tell scenes apart as readily as actions, so they must earn their weight.
-_FIRST_WEIGHTS = {
-    PROBE_BLOCK: 1.0,
-    "layers": 0.1,
-    "sequence": 1.2,
-    "change": 0.2,
-    "gist": 0.3,
-    "texture": 0.15,
-    "motion": 0.15,
-    "motion_either_way": 0.9,
-}
 _FIRST_STREAM_WEIGHT = 0.02
 _FIRST_TEACHER_WEIGHT = {"idt": 1.0, "person": 0.7}
 _FIRST_OTHER_TEACHER_WEIGHT = 0.05
-
-
-def direct_blocks(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    """What the classifier sees with no teacher as its target: the paper's HAF, in parts."""
-    frames = inputs["frames"]
-    blocks = {PROBE_BLOCK: frames.mean(dim=1)}
-    if "layers" in inputs:
-        frames = inputs["layers"]
-        blocks["layers"] = frames.mean(dim=1)
-    if frames.shape[1] > 1:
-        blocks["sequence"] = frames.flatten(1)
-        blocks["change"] = frames.std(dim=1)
-    blocks |= {name: inputs[name] for name in ("gist", "texture", "motion") if name in inputs}
-    if "mirrored_motion" in inputs:
-        # Where left and right are the classes, validation moves the weight back to `motion`.
-        blocks["motion_either_way"] = inputs["motion"] + inputs["mirrored_motion"]
-    return {name: normalize(block) for name, block in blocks.items()}
 
 
 class Head(nn.Module):
@@ -74,26 +44,6 @@ def _apply(linear: Linear, blocks: dict[str, Tensor]) -> Tensor:
     return sum(terms, torch.tensor(linear.bias))
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """Everything that a network may learn from. Labelled clips come first, and no test clip."""
-
-    inputs: Arrays  # The backbone's outputs and `motion`, a row for each clip
-    teachers: dict[str, TeacherSpec]
-    vectors: Arrays  # Each teacher's, a row for each clip
-    folds: np.ndarray  # Of all clips, for streams
-    labels: Labels
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A head, its held-out logits for the labelled clips, and facts for the report."""
-
-    head: nn.Module
-    held_out: np.ndarray
-    details: dict[str, Any] = field(default_factory=dict)
-
-
 def fit_probe(data: TrainingData) -> Fitted:
     """A tuned linear classifier on the mean of the backbone's frames."""
     frames = data.inputs["frames"][: len(data.labels.truth)]
@@ -104,9 +54,7 @@ def fit_probe(data: TrainingData) -> Fitted:
 def fit_networks(data: TrainingData, alpha: float) -> tuple[Fitted, Fitted | None]:
     """The RGB-only network, and the exact one if there are teachers."""
     blocks = _blocks_of(data.inputs)
-    first = {name: _FIRST_WEIGHTS[name] for name in blocks}
-    if "sequence" not in blocks:
-        first["layers" if "layers" in blocks else PROBE_BLOCK] += _FIRST_WEIGHTS["sequence"]
+    first = first_weights(blocks)
     streams, similarity = {}, {}
     for title in data.teachers if alpha else ():
         name = HALLUCINATED + title
@@ -146,10 +94,9 @@ def _fit_stream(data: TrainingData, title: str, blocks: Blocks) -> tuple[Linear,
         [project(batch, projection["mean"], projection["components"]) for batch in batches]
     )
     teacher = data.teachers[title]
-    names = sorted({PROBE_BLOCK, "layers", "gist", "texture"} & {*blocks})
-    if isinstance(teacher, FlowSpec):
-        # Trajectories are pooled with their mirror images.
-        names = ["motion_either_way" if teacher.family == "idt" else "motion"]
+    taught = "appearance" if not isinstance(teacher, FlowSpec) else "flow"
+    taught = "trajectories" if teacher.family == "idt" else taught
+    names = sorted(name for name in blocks if name in BLOCKS and BLOCKS[name].predicts == taught)
     linear, held_out = fit_ridge(
         {name: Standardised(blocks[name]) for name in names},
         dict.fromkeys(names, 2 / len(names)),

@@ -18,8 +18,8 @@ _SHOWN_CLIPS = 12
 _SHOWN_CLASSES = 500
 
 
-def write_report(path: Path, outcome: Outcome, features: Features, costs: dict[str, float]) -> None:
-    """`costs` has each model's CPU seconds on one clip, whose length is under `clip`."""
+def write_report(path: Path, outcome: Outcome, features: Features, cost: float | None) -> None:
+    """`cost` is that of extraction, in CPU seconds for each second of video."""
 
     def thumbnail(example: Example) -> str:
         jpeg = features.thumbnail(example.clip)
@@ -42,8 +42,8 @@ def write_report(path: Path, outcome: Outcome, features: Features, costs: dict[s
         card=outcome.card,
         metrics=outcome.metrics,
         details=details,
-        costs=costs,
-        advice=advice(outcome.metrics, tested, classes, len(suspects), costs),
+        cost=cost,
+        advice=advice(outcome.metrics, tested, classes, len(suspects)),
         classes=classes,
         confusions=tested.confusions(),
         mistakes=tested.mistakes(),

@@ -15,14 +15,14 @@ _FEW_CLIPS_PER_CLASS = 20
 
 
 def advice(
-    metrics: Figures, tested: Verdicts, classes: list[Figures], suspects: int, costs: Figures
+    metrics: Figures, tested: Verdicts, classes: list[Figures], suspects: int
 ) -> list[tuple[str, str]]:
     """Pairs of what to do and why, the most pressing first. `classes` starts with the weakest."""
     found = [
         *_on_trust(metrics, tested),
         *_on_labels(tested, classes, suspects),
         *_on_amount(metrics, tested),
-        *_on_models(metrics, costs),
+        *_on_models(metrics),
     ]
     last = ("Try it on new video.", "Run “kinesight predict VIDEO --model FOLDER”.")
     return [*found[: _MOST_SENTENCES - 1], last]
@@ -79,16 +79,13 @@ def _on_amount(metrics: Figures, tested: Verdicts) -> Iterator[tuple[str, str]]:
         yield "Label more clips.", f"The model learnt from only {per_class:.2g} a class on average."
 
 
-def _on_models(metrics: Figures, costs: Figures) -> Iterator[tuple[str, str]]:
+def _on_models(metrics: Figures) -> Iterator[tuple[str, str]]:
     served, exact = metrics["test"]["rgb_only"], metrics["test"].get("exact")
     if exact and exact["accuracy"] >= served["accuracy"] + _CLEAR_GAP:
-        price = ""
-        if "exact" in costs:
-            price = f", at {costs['exact'] / costs['rgb_only']:.0f} times the cost"
         yield (
             "Where accuracy matters more than speed, serve it with mode=exact.",
             f"It was right on {exact['accuracy']:.0%} of test clips against "
-            f"{served['accuracy']:.0%}{price}.",
+            f"{served['accuracy']:.0%}.",
         )
 
 

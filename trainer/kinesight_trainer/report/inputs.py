@@ -3,18 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kinesight_trainer.heads.ridge_network import HALLUCINATED
+from kinesight_trainer.heads.blocks import BLOCKS
+from kinesight_trainer.heads.interface import HALLUCINATED
 
 # By whole name, or else by the family that the name starts with.
-_MEANINGS = {
-    "appearance": "the backbone's view of the frames",
-    "layers": "the backbone's inner layers",
-    "sequence": "the frames in their order",
-    "change": "what differs between the frames",
-    "gist": "the gist of the scene",
-    "texture": "fine detail",
-    "motion": "the motion pathway",
-    "motion_either_way": "the motion pathway, left and right alike",
+_DESCRIPTIONS = {
+    **{name: block.description for name, block in BLOCKS.items()},
     "haf": "the backbone's features, with no teacher",
     "odf_person": "the largest person, close up",
     "sdf_motion": "where things move",
@@ -32,7 +26,7 @@ class Input:
     """`similarity` is the mean cosine of a hallucinated stream with its teacher's descriptor."""
 
     name: str
-    meaning: str
+    description: str
     weight: float | None
     similarity: float | None
     accuracy: float | None
@@ -47,7 +41,7 @@ def described_inputs(details: dict[str, Any]) -> list[Input]:
     return [
         Input(
             name,
-            _MEANINGS.get(name) or _MEANINGS.get(name.partition("_")[0], ""),
+            _DESCRIPTIONS.get(name) or _DESCRIPTIONS.get(name.partition("_")[0], ""),
             weights.get(name),
             similarity.get(name),
             accuracy.get(name),

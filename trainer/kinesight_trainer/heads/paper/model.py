@@ -12,8 +12,8 @@ from kinesight.descriptors import draw_sketch
 from kinesight.descriptors.blocks import SIGME_ETA, normalised
 from kinesight_trainer.data.codebooks import fit_projection
 from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.heads.interface import HALLUCINATED
 from kinesight_trainer.heads.paper.stream_weights import HAF
-from kinesight_trainer.heads.ridge_network import HALLUCINATED
 from kinesight_trainer.recipe import PaperNetwork
 
 STREAM_WIDTH = 1000

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from kinesight_trainer.heads.classifier import calibration
+from kinesight_trainer.heads.interface import HALLUCINATED, Fitted, TrainingData
 from kinesight_trainer.heads.paper import stream_weights
 from kinesight_trainer.heads.paper.model import Intake, PaperHead, Tensors
 from kinesight_trainer.heads.ridge import NEVER_HELD_OUT
-from kinesight_trainer.heads.ridge_network import HALLUCINATED, Fitted, TrainingData
 from kinesight_trainer.heads.svm import validation_score
 from kinesight_trainer.recipe import PaperNetwork
 

@@ -2,6 +2,7 @@
 
 import filecmp
 import itertools
+from collections.abc import Iterator
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -11,14 +12,14 @@ import cv2
 
 from kinesight.errors import KinesightError, UsageError
 from kinesight.settings import Settings
-from kinesight_cli.output import print_error, print_json, progress_bar, show
 from kinesight_worker.trajectories import save_trajectories
 
 
-def write_all(videos: list[str], out: Path, *, as_json: bool) -> bool:
-    """Reports on each video in the order given. True if all were written."""
+def write_trajectories(
+    videos: list[str], out: Path, settings: Settings
+) -> Iterator[tuple[str, tuple[int, Path] | KinesightError]]:
+    """Each video in order, with its number of trajectories and their file, or an error."""
     videos = list(dict.fromkeys(videos))
-    settings = Settings()
     threads = min(len(videos), settings.threads)
     share = settings.with_threads(settings.threads // threads)
     cv2.setNumThreads(1)
@@ -28,30 +29,23 @@ def write_all(videos: list[str], out: Path, *, as_json: bool) -> bool:
     except OSError as error:
         raise UsageError(f"{out} cannot be used as the output folder: {error.strerror}.") from None
 
-    names, succeeded = _Names(out, videos), True
+    names = _Names(out, videos)
     drafts = [Path(scratch.name, f"{index}.npy") for index in range(len(videos))]
     # Unlike an executor, this pool does not wait for running videos after Ctrl-C.
-    with scratch, ThreadPool(threads) as pool, progress_bar("Tracking", len(videos)) as advance:
+    with scratch, ThreadPool(threads) as pool:
         save = partial(save_trajectories, settings=share)
         jobs = [pool.apply_async(save, pair) for pair in zip(videos, drafts, strict=True)]
         for video, draft, job in zip(videos, drafts, jobs, strict=True):
             try:
-                count, path = job.get(), names.publish(draft, video)
-            except (KinesightError, OSError) as error:
-                if isinstance(error, OSError):
-                    error = KinesightError(
-                        f"{video} could not be saved in {out}: {error.strerror}."
-                    )
-                print_error(error, as_json=as_json, video=video)
-                succeeded = False
-            else:
-                if as_json:
-                    print_json({"video": video, "path": str(path), "trajectories": count})
-                else:
-                    show(f"{video}: {count} trajectories in {path}")
+                yield video, (job.get(), names.publish(draft, video))
+            except KinesightError as error:
+                yield video, error
+            except OSError as error:
+                yield (
+                    video,
+                    KinesightError(f"{video} could not be saved in {out}: {error.strerror}."),
+                )
             draft.unlink(missing_ok=True)
-            advance(1)
-    return succeeded
 
 
 class _Names:

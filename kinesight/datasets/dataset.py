@@ -1,0 +1,53 @@
+"""The one checked value that label files, class folders and uploads all become."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+
+from kinesight.clips import Example, TaskName
+from kinesight.datasets.labels import Problem, Row
+from kinesight.datasets.labels.rows import Severity
+
+
+@dataclass
+class Dataset:
+    """All `rows` as they were listed, the usable clips among them, and the problems found.
+
+    `seconds` has each video's length by its id. `background` is the class for nothing happening,
+    spelt as in the labels. `stored_as` is the name of an uploaded data set.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    task: TaskName = "single"
+    background: str | None = None
+    stored_as: str | None = None
+    # CPU seconds for each second of video, where this run extracted enough to tell.
+    extraction_cost: float | None = None
+
+    @property
+    def left_out(self) -> int:
+        return sum(problem.severity == "error" for problem in self.problems)
+
+    def span(self, example: Example) -> tuple[float, float]:
+        start, end = example.clip.span
+        return start, min(end, self.seconds[example.clip.video_id])
+
+    def by_video(self) -> list[list[Example]]:
+        """Each video's clips, in order of time."""
+        videos = grouped_by(self.examples, lambda example: example.clip.video_id)
+        return [sorted(clips, key=self.span) for clips in videos]
+
+    def report(self, severity: Severity, code: str, example: Example, message: str) -> None:
+        self.problems.append(Problem(severity, code, example.origin, message))
+
+
+def grouped_by(
+    examples: Iterable[Example], key: Callable[[Example], Hashable]
+) -> list[list[Example]]:
+    groups = defaultdict(list)
+    for example in examples:
+        groups[key(example)].append(example)
+    return list(groups.values())

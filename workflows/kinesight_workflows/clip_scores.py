@@ -1,0 +1,90 @@
+"""The figures of finished models on labelled clips."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kinesight.clips import Clip, Example
+from kinesight.datasets.dataset import Dataset
+from kinesight.errors import KinesightError, NotFoundError, VideoError
+from kinesight.features import Features
+from kinesight.inference.predictor import Predictor
+from kinesight.settings import Settings
+from kinesight.store import Store
+from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.evaluation.metrics import are_right, paired_difference
+from kinesight_trainer.evaluation.scores import Scored, stored_scores
+from kinesight_workflows.dataset import check_own_features, extracted, without_failures
+from kinesight_workflows.progress import OnProgress, Progress
+
+
+def score_clips(
+    predictors: list[Predictor],
+    dataset: Dataset,
+    chosen: list[Example],
+    settings: Settings,
+    on_progress: OnProgress,
+    *,
+    exact: bool,
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Each model's figures on the clips that all could read, and what holds for them together."""
+    store, dataset, found = Store(settings.store_url), replace(dataset, examples=chosen), []
+    for predictor in predictors:
+        check_own_features(dataset.examples, predictor.card.preset)
+        if exact:
+            features = Features(store, predictor.card.preset)
+            dataset = extracted(dataset, features, settings, on_progress)
+        scores, failures = _predict(predictor, dataset.examples, store, settings, on_progress)
+        dataset = without_failures(dataset, failures, on_progress)
+        found.append(scores)
+
+    examples, by_model, right = dataset.examples, [], []
+    for predictor, scores in zip(predictors, found, strict=True):
+        card = predictor.card
+        if unknown := sorted({label for e in examples for label in e.labels} - {*card.classes}):
+            text = f"{predictor.folder} does not know these labels, which count as mistakes"
+            on_progress(Progress(f"{text}: {', '.join(unknown)}"))
+        by_mode = {"rgb_only": np.array([scores[example.clip] for example in examples])}
+        if exact:
+            by_mode["exact"] = stored_scores(
+                predictor,
+                Features(store, card.preset),
+                examples,
+                exact=True,
+                threads=settings.threads,
+            )
+        task = Task(card.task, card.classes)
+        thresholds = {"rgb_only": card.class_thresholds, "exact": card.exact_thresholds}
+        by_model.append({"test": Scored(examples, by_mode).figures(task, thresholds)})
+        right.append(
+            are_right(task, by_mode["rgb_only"], task.truth(examples), card.class_thresholds)
+        )
+    difference = {"difference": paired_difference(*right)} if len(right) == 2 else {}
+    return by_model, difference | {"left_out": dataset.left_out}
+
+
+def _predict(
+    predictor: Predictor,
+    examples: list[Example],
+    store: Store,
+    settings: Settings,
+    on_progress: OnProgress,
+) -> tuple[dict[Clip, np.ndarray], dict[Clip, KinesightError]]:
+    scores: dict[Clip, np.ndarray] = {}
+    failures: dict[Clip, KinesightError] = {}
+    pool = ThreadPoolExecutor(settings.threads)
+    try:
+        futures = {
+            e.clip: pool.submit(predictor.clip_scores, e.clip, store, e.path) for e in examples
+        }
+        for done, (clip, future) in enumerate(futures.items(), 1):
+            try:
+                scores[clip] = future.result()
+            except (VideoError, NotFoundError) as error:
+                failures[clip] = error
+            on_progress(Progress("Predicting", done / len(futures)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return scores, failures

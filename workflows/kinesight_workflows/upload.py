@@ -1,0 +1,97 @@
+"""Sends a data set to a server, leaving out what the server has."""
+
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kinesight.client import Client
+from kinesight.clips import Example
+from kinesight.datasets.dataset import Dataset
+from kinesight.errors import KinesightError, NotFoundError, VideoError
+from kinesight_workflows.progress import OnProgress, Progress
+
+
+@dataclass
+class Outcome:
+    """`kept` counts the clips that have other labels on the server, and kept them.
+
+    `unlisted` counts the video's ranges that the server has and the data set does not list.
+    """
+
+    path: Path
+    id: str
+    sent: bool = False
+    kept: int = 0
+    unlisted: int = 0
+    error: KinesightError | None = None
+
+
+def upload_dataset(
+    client: Client,
+    name: str,
+    dataset: Dataset,
+    on_progress: OnProgress,
+    *,
+    parallel: int = 4,
+    replace_labels: bool = False,
+    wait: bool = False,
+) -> list[Outcome]:
+    """A video's ranges share one upload. With `wait`, it returns when all are extracted."""
+    # One label a clip is what any file seems to hold, so it says nothing about earlier uploads.
+    if dataset.task != "single":
+        client.set_meaning(name, task=dataset.task)
+    if dataset.background:
+        client.set_meaning(name, background=dataset.background)
+    outcomes, pool = [], ThreadPoolExecutor(parallel)
+    try:
+        send = partial(_send_video, client, name, replace_labels)
+        futures = [pool.submit(send, clips) for clips in dataset.by_video()]
+        for future in as_completed(futures):
+            outcomes.append(future.result())
+            on_progress(Progress("Uploading", len(outcomes) / len(futures)))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    sent = [outcome for outcome in outcomes if wait and not outcome.error]
+    for done, outcome in enumerate(sent, 1):
+        try:
+            client.wait(outcome.id)
+        except VideoError as error:
+            outcome.error = error
+        on_progress(Progress("Extracting", done / len(sent)))
+    return outcomes
+
+
+def _send_video(client: Client, name: str, replace: bool, clips: list[Example]) -> Outcome:
+    first = clips[0]
+    outcome = Outcome(first.path or Path(first.name), first.clip.video_id)
+    try:
+        try:
+            client.video(outcome.id)
+        except NotFoundError:
+            client.upload(outcome.path, name=first.name, label=first.labels, **_row(name, first))
+            outcome.sent = True
+        for example in clips[outcome.sent :]:
+            row = _row(name, example)
+            stored = client.set_labels(outcome.id, example.labels, replace=replace, **row)
+            outcome.kept += _differs(stored, example)
+        if not outcome.sent:
+            rows = [row for row in client.video(outcome.id)["clips"] if row["dataset"] == name]
+            outcome.unlisted = len(rows) - len(clips)
+    except VideoError as error:
+        outcome.error = error
+    return outcome
+
+
+def _row(dataset: str, example: Example) -> dict[str, Any]:
+    span = {"start": example.clip.start, "end": example.clip.end}
+    return {"dataset": dataset, "split": example.split, "group": example.group, **span}
+
+
+def _differs(stored: dict[str, Any], example: Example) -> bool:
+    return (
+        set(stored["labels"]) != set(example.labels)
+        or example.split not in (None, stored["split"])
+        or example.group not in (None, stored["group"])
+    )
