@@ -26,6 +26,7 @@ from kinesight_workflows.model_folder import replacing_model
 from kinesight_workflows.progress import OnProgress, Progress
 
 CLIPS_FILE, GROUPS_FILE = "clips.csv", "groups.csv"
+_MOST_FITS = 10
 
 
 def fit_model(
@@ -35,13 +36,13 @@ def fit_model(
     features = Features(Store(settings.store_url), recipe.preset)
     with replacing_model(out, recipe.preset, settings.cache_dir) as folder:
         recipe, graphs = prepared(dataset, recipe, settings)
-        while True:
+        for restarts_left in reversed(range(_MOST_FITS)):
             dataset = extracted(dataset, features, settings, on_progress)
             try:
                 used = _fit(dataset, features, recipe, graphs, folder, settings, on_progress)
                 break
             except NotFoundError:
-                if all(features.has(example.clip) for example in dataset.examples):
+                if not restarts_left or all(features.has(e.clip) for e in dataset.examples):
                     raise
                 on_progress(
                     Progress("A clip has left the store meanwhile, so fitting starts again.")
