@@ -15,8 +15,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from kinesight.resources import usable_cores
 from kinesight.errors import UsageError
+from kinesight.resources import usable_cores
 
 DEFAULT_PRESET = "balanced"
 

@@ -11,7 +11,7 @@ import numpy as np
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
 from kinesight.features import Features
-from kinesight.inference.model_card import CARD_FILE, METRICS_FILE
+from kinesight.inference.model_card import CARD_FILE
 from kinesight.settings import Settings
 from kinesight.storage.files import replacing
 from kinesight.store import Store
@@ -54,9 +54,9 @@ def fit_each(
     runs, left_out = {}, 0
     for name, dataset in datasets:
         on_progress(Progress(f"Training {name}"))
-        used = fit_model(dataset, recipe, out / name, settings, on_progress)
-        runs[name] = json.loads((out / name / METRICS_FILE).read_bytes())["test"]
-        left_out = max(left_out, used.left_out)
+        metrics, lost = fit_model(dataset, recipe, out / name, settings, on_progress)
+        runs[name] = metrics["test"]
+        left_out = max(left_out, lost)
     summary = {
         "test": _over_runs(runs, np.mean),
         "standard_deviation": _over_runs(runs, lambda values: np.std(values, ddof=1)),

@@ -1,10 +1,12 @@
 """Makes one model: extracts, splits, fits, reports, and puts the result in its place."""
 
 import hashlib
+import json
 import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from kinesight.clips import Example
 from kinesight.datasets.dataset import Dataset
@@ -28,11 +30,13 @@ from kinesight_workflows.progress import OnProgress, Progress
 CLIPS_FILE, GROUPS_FILE = "clips.csv", "groups.csv"
 _MOST_FITS = 10
 
+Metrics = dict[str, Any]
+
 
 def fit_model(
     dataset: Dataset, recipe: Recipe, out: Path, settings: Settings, on_progress: OnProgress
-) -> Dataset:
-    """Writes the model into `out`, and returns the clips with the group and split that each had."""
+) -> tuple[Metrics, int]:
+    """Writes the model into `out`. Returns its metrics and the number of clips left out."""
     features = Features(Store(settings.store_url), recipe.preset)
     with replacing_model(out, recipe.preset, settings.cache_dir) as folder:
         recipe, graphs = prepared(dataset, recipe, settings)
@@ -56,19 +60,20 @@ def fit_model(
         if not dataset.stored_as:
             record.clips_file = _list_clips(used.examples, out, folder, on_progress)
         (folder / model_card.SPLIT_FILE).write_text(record.model_dump_json())
+        metrics = json.loads((folder / model_card.METRICS_FILE).read_bytes())
     if not dataset.stored_as:
         _list_groups(dataset.examples, used.examples, out, on_progress)
-    return used
+    return metrics, used.left_out
 
 
 def fit_and_publish(
     dataset: Dataset, recipe: Recipe, out: Path | None, settings: Settings, on_progress: OnProgress
-) -> tuple[Dataset, Path]:
+) -> tuple[Metrics, int, Path]:
     """For a data set in the store. Also returns a folder that holds the model."""
     # With one name for each data set, a run clears away what a killed one has left.
     scratch = settings.cache_dir / "training" / _digest(f"{settings.store_url} {dataset.stored_as}")
     registry = Registry(Store(settings.store_url))
-    used = fit_model(dataset, recipe, out or scratch, settings, on_progress)
+    metrics, left_out = fit_model(dataset, recipe, out or scratch, settings, on_progress)
     version = publish(registry.store, out or scratch)
     if registry.live() == version:
         on_progress(Progress(f"Model {version} is published and live."))
@@ -77,7 +82,7 @@ def fit_and_publish(
         on_progress(Progress(f"Model {version} is published. To serve it: {command}"))
     if not out:
         shutil.rmtree(scratch)
-    return used, out or registry.folder(version, settings.cache_dir)
+    return metrics, left_out, out or registry.folder(version, settings.cache_dir)
 
 
 def prepared(

@@ -1,6 +1,5 @@
 """`kinesight.train`, which is also the `train` command."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from typing import Any, Unpack
 from kinesight.clips import TaskName
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
-from kinesight.inference.model_card import METRICS_FILE
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
 from kinesight_trainer.recipe_files import read_recipe
@@ -101,11 +99,10 @@ def train(
         summary = fit_each(runs, chosen, folder, settings, on_progress)
         return Training(folder.absolute(), summary, summary["left_out"], settings)
     if folder and not dataset.stored_as:
-        used = fit_model(dataset, chosen, folder, settings, on_progress)
+        metrics, left_out = fit_model(dataset, chosen, folder, settings, on_progress)
     else:
-        used, folder = fit_and_publish(dataset, chosen, folder, settings, on_progress)
-    metrics = json.loads((folder / METRICS_FILE).read_bytes())
-    return Training(folder.absolute(), metrics, used.left_out, settings)
+        metrics, left_out, folder = fit_and_publish(dataset, chosen, folder, settings, on_progress)
+    return Training(folder.absolute(), metrics, left_out, settings)
 
 
 def _split_numbers(
