@@ -65,7 +65,7 @@ def test_evaluate_gives_the_commands_object_and_the_figures_of_training(
 @pytest.mark.parametrize("rate", [15, 25])
 def test_frames_in_memory_are_a_lossless_file(predictor, drawn, tmp_path, rate):
     frames = frames_of(drawn / "wave" / "wave7.mp4")
-    expected = predictor.predict(lossless(tmp_path / "a.mkv", frames, rate))
+    expected = predictor.predict(lossless(tmp_path / "a.nut", frames, rate))
     given = {} if rate == 25 else {"frame_rate": rate}
     assert expected[0].label == "wave"
     for form in (frames, list(frames), iter(frames)):
@@ -81,7 +81,7 @@ def test_other_arrays_get_a_clear_error(predictor, frames):
 def test_a_timeline_names_each_action_in_turn(predictor, drawn, tmp_path):
     squat, jump = (frames_of(drawn / action / f"{action}8.mp4") for action in ("squat", "jump"))
     frames = np.concatenate([squat, squat[::-1], jump, jump[::-1]])
-    segments = predictor.timeline(lossless(tmp_path / "a.mkv", frames, 15))
+    segments = predictor.timeline(lossless(tmp_path / "a.nut", frames, 15))
     assert segments == predictor.timeline(frames, frame_rate=15)
     at = [next(s.label for s in segments if s.start <= time < s.end) for time in (1.5, 5)]
     assert at == ["squat", "jump"]

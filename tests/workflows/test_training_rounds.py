@@ -177,7 +177,8 @@ def test_clips_csv_follows_each_run_until_the_user_edits_it(train, label_file, t
 
 def upload(catalogue, path, label, **span):
     id, size = video_id(path), {"width": 240, "height": 180, "seconds": 1.6}
-    video = StoredVideo(id=id, name=path.name, bytes=1, uploaded=datetime.now(UTC), **size)
+    size["bytes"] = path.stat().st_size
+    video = StoredVideo(id=id, name=path.name, uploaded=datetime.now(UTC), **size)
     with path.open("rb") as content:
         catalogue.add(video, content)
     row = LabelledClip(dataset="moves", video_id=id, name=path.name, labels=(label,), **span)
