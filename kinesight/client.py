@@ -84,9 +84,9 @@ class Client:
     def job(self, id: str) -> Answer:
         return self._request("GET", _job_path(id)).json()
 
-    def cancel(self, id: str) -> None:
+    def cancel(self, id: str) -> Answer:
         """Cancels a job. `retry`, or repeating the request that began it, starts it again."""
-        self._request("DELETE", _job_path(id))
+        return self._request("DELETE", _job_path(id)).json()
 
     def predictions(self, id: str, **options: Any) -> Answer:
         """As `predict`, for a stored video, and with mode="exact". Waits for any job."""

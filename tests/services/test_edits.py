@@ -9,13 +9,14 @@ import pytest
 from pydantic import SecretStr
 
 from kinesight import Client
-from kinesight.errors import ConflictError
+from kinesight.errors import ConflictError, KinesightError
+from kinesight.jobs.records import Jobs
 from kinesight.storage import locks
 from kinesight.storage.catalogue import Catalogue
 from kinesight.storage.sessions import Session, Sessions
 from kinesight.store import Store
 
-from .stack import free_port, local_server
+from .stack import free_port, local_server, until
 
 
 def count_up_together(url, times):
@@ -89,6 +90,33 @@ def test_an_edit_that_expects_old_labels_is_refused(apis, new_video):
             other.set_labels(id, ["bow"], expected_labels=["wave"])
         assert other.video(id)["clips"][0]["labels"] == ["clap"]
         assert other.set_labels(id, ["bow"])["labels"] == ["bow"]
+
+
+def test_a_client_that_waits_does_not_restart_a_cancelled_job(apis, new_video):
+    with Client(apis[0].url, "key") as client, ThreadPoolExecutor(1) as pool:
+        id = client.upload(new_video(), end=0.5)["id"]
+        waiting = pool.submit(client.descriptors, id)
+        until(lambda: len(Jobs(apis[0].store).of_video(id)) == 2)
+        for job in Jobs(apis[0].store).of_video(id):
+            assert client.cancel(job.id)["status"] == "cancelled"
+        assert waiting.exception(60).code == "cancelled"
+        with pytest.raises(KinesightError, match=r"\.mkv was cancelled"):
+            client.wait(id)
+        assert client.job(job.id)["status"] == "cancelled"
+        assert client.retry(id)["status"] == "queued"
+
+
+def test_sending_a_damaged_video_or_row_again_restores_it(apis, new_video):
+    api, video = apis[0], new_video()
+    id = api.upload(video, dataset="hurt", label="wave")
+    keys = [f"videos/{id}", *Catalogue(api.store).label_keys(id)]
+    before = [api.store.get(key) for key in keys]
+    for key in keys:
+        api.store.put(key, b"")
+    for answer in (api.http.get(f"/v1/videos/{id}/file"), api.post(video, dataset="hurt")):
+        assert answer.json()["error"]["code"] == "bad_format"
+    api.upload(video, dataset="hurt", label="wave")
+    assert [api.store.get(key) for key in keys] == before
 
 
 def with_cookie(api, token, method="GET", path="/v1/videos"):

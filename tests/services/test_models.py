@@ -67,6 +67,17 @@ def test_models_switch_without_a_failed_request(
     assert server.post(video, "/v1/predictions").json()["model"] == "first"
 
 
+def test_retraining_into_a_served_folder_changes_no_answer(start_server, renamed_model, new_video):
+    model = renamed_model("old")
+    (model / "report.html").write_text("of the old model")
+    server = start_server("serve", "--model", model, inline_timeline_seconds=0.5)
+    (model / "report.html").write_text("of the new model")
+    (renamed_model("new") / "model.json").replace(model / "model.json")
+    assert server.http.get("/v1/models/old/report").text == "of the old model"
+    answer = server.http.get(f"/v1/videos/{server.upload(new_video())}/predictions?timeline=true")
+    assert "restart the server" in answer.json()["error"]["message"]
+
+
 def test_a_full_predictor_says_when_to_come_back(start_server, renamed_model, new_video):
     model, video = renamed_model("pinned"), new_video()
     server = start_server("predictor", "--model", model, max_waiting_predictions=1)

@@ -10,8 +10,9 @@ from fastapi import APIRouter, Form, Response
 
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
-from kinesight.jobs.attempts import up_to_date
-from kinesight.jobs.records import Job, Status, job_key, overall, video_of
+from kinesight.jobs.claims import up_to_date
+from kinesight.jobs.records import Job, Status, job_key, overall
+from kinesight.jobs.subjects import subject_of
 from kinesight.storage.catalogue import StoredVideo, record_key
 from kinesight.video import open_video, video_id
 from kinesight_services.failures import documented
@@ -81,7 +82,7 @@ def list_videos(
     # A job that has ended has a report, or else still has its claim.
     service.index.refresh(map(job_key, claimed))
     service.collect_reports()
-    running = set(map(video_of, claimed))
+    running = set(map(subject_of, claimed))
     page = service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
     # A video whose job was lost in a power cut would otherwise be listed as queued for ever.
     for id in service.index.without_jobs([video.id for video in page.items]):
