@@ -13,7 +13,7 @@ from typing import Annotated, BinaryIO
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from kinesight.clips import Clip, Example, Split, TaskName
+from kinesight.clips import Clip, Split, TaskName
 from kinesight.errors import FormatError, NotFoundError, VideoError
 from kinesight.settings import Settings
 from kinesight.storage.locks import update
@@ -232,9 +232,6 @@ class Catalogue:
             except FormatError as error:
                 log.warning("%s", error)
         return [row for row in rows if row]
-
-    def examples(self, dataset: str) -> list[Example]:
-        return [Example(r.clip, r.name, r.labels, r.split, r.group) for r in self.rows(dataset)]
 
     def rows(self, dataset: str) -> list[LabelledClip]:
         """A data set's rows, in an order that does not depend on the order of the uploads."""

@@ -16,7 +16,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from kinesight.errors import FormatError, NotFoundError, UsageError
-from kinesight.inference.model_card import CARD_FILE, METRICS_FILE, ModelCard, read_card
+from kinesight.inference.model_card import (
+    CARD_FILE,
+    METRICS_FILE,
+    ModelCard,
+    read_card,
+    whole_model,
+)
 from kinesight.storage.locks import update
 from kinesight.store import Store
 
@@ -56,7 +62,7 @@ def publish(store: Store, folder: Path) -> str:
 
 def read_metrics(folder: Path) -> dict[str, Any] | None:
     """The test figures of a trained model."""
-    path = folder / METRICS_FILE
+    path = whole_model(folder) / METRICS_FILE
     return _test_metrics(path.read_bytes(), str(path)) if path.is_file() else None
 
 
@@ -75,6 +81,7 @@ class Registry:
         If its version is there already, the figures and the report are brought up to date. The
         files that servers load are written again only if they are damaged.
         """
+        folder = whole_model(folder)
         card = read_card(folder)
         version = card.version
         if not _is_plain_name(version):

@@ -14,7 +14,7 @@ import cv2
 from fastapi import Request
 
 from kinesight.errors import FormatError, KinesightError, UnavailableError, UsageError
-from kinesight.inference.model_card import REPORT_FILE, read_card
+from kinesight.inference.model_card import REPORT_FILE, read_card, whole_model
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import ServiceSettings
 from kinesight.storage.registry import Registry, read_metrics
@@ -61,14 +61,14 @@ class Serving:
         self.current = Predictor.load(pinned, self._settings) if pinned else None
         # Read now, since retraining into the folder would replace them with another model's.
         self.pinned_metrics = read_metrics(pinned) if pinned else None
-        has_report = pinned and (pinned / REPORT_FILE).is_file()
-        self.pinned_report = (pinned / REPORT_FILE).read_bytes() if pinned and has_report else None
+        report = whole_model(pinned) / REPORT_FILE if pinned else None
+        self.pinned_report = report.read_bytes() if report and report.is_file() else None
 
     def share(self, predictor: Predictor) -> None:
         """Puts a loaded model in the store for the workers, unless it is there already."""
         version = predictor.card.version
         if not self._registry.find(version):
-            if read_card(predictor.folder).version != version:
+            if read_card(whole_model(predictor.folder)).version != version:
                 raise UsageError(
                     f"The folder of the model {version} now holds another model, so workers "
                     "cannot be given this one: restart the server."
