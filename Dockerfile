@@ -29,6 +29,8 @@ USER kinesight
 CMD ["predictor", "--host", "0.0.0.0"]
 
 FROM runtime AS full
+# The image has no C compiler, which torch would need to build GPU kernels while it runs.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 COPY --from=full-packages /opt/venv /opt/venv
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-cache-dir --no-deps /wheel/*.whl
 USER kinesight

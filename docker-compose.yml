@@ -33,10 +33,9 @@ x-kinesight: &kinesight
     redis: {condition: service_healthy}
 
 x-health: &health
-  interval: 15s
+  interval: 10s
   timeout: 10s
   start_period: 10m
-  start_interval: 2s
 
 services:
   api:
@@ -71,7 +70,6 @@ services:
       <<: *health
       interval: 2m
       timeout: 30s
-      start_interval: 15s
       test: [CMD, kinesight, worker, --check]
 
   # Runs any command against the store: `docker compose run --rm trainer train NAME`.
@@ -81,7 +79,7 @@ services:
     restart: "no"
     command: [train, "${KINESIGHT_DATASET:-default}"]
     environment:
-      <<: *store
+      <<: [*store, *queue]
     shm_size: 1gb
 
   redis:

@@ -34,12 +34,15 @@ def display_name(store: Store, name: str) -> str:
     return video.name if video else name
 
 
-def revision(store: Store, subject: str) -> bytes | None:
+def revision(store: Store, subject: str) -> object | None:
     """None once the subject is deleted, and another value if it is then stored again.
 
     Only videos are deleted along with their jobs.
     """
-    return store.find(record_key(subject)) if is_video_id(subject) else b""
+    if not is_video_id(subject):
+        return subject
+    # A record that is damaged beyond repair is no deletion.
+    return Catalogue(store).find(subject) or store.find(record_key(subject))
 
 
 def discard_results(store: Store, subject: str) -> None:

@@ -105,8 +105,8 @@ class ClipSampler:
         pictures = []
         for number, tick in enumerate(self._colour_ticks[backbone]):
             near = np.abs(self._runs.ravel() - tick) <= reach
-            weights = near / max(1, near.sum()) + _WHOLE_CLIP_SHARE / len(near)
-            where = np.tensordot(weights.astype(np.float32), interest, 1)
+            shares = near / max(1, near.sum()) + _WHOLE_CLIP_SHARE / len(near)
+            where = np.tensordot(shares.astype(np.float32), interest, 1)
             # Crops alternate between a zoom of up to 2x and the full view, which keeps the scene.
             zoom = backbone.view == "motion" and number % 2 == 0
             picture = self._views.colour[backbone.size_wh][tick]

@@ -26,7 +26,7 @@ class MotionDetector:
 
     def __call__(self, frame: Frame) -> bool:
         if frame.seconds == self._seconds:
-            # A slow camera repeats a frame for a moment. A still screen repeats it for long.
+            # A slow camera repeats a frame briefly, and a still screen for a long time.
             self._repeats += 1
             return self._moving and self._repeats < _SLOWEST_FRAME_TICKS
         picture = cv2.blur(frame.grey(_SIZE_WH).astype(np.float32), (3, 3))

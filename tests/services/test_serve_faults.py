@@ -9,8 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from kinesight.clips import Clip
+from kinesight.errors import UnavailableError
+from kinesight.features import Features
 from kinesight.jobs.records import Jobs
+from kinesight.presets import Preset
+from kinesight.settings import Settings
+from kinesight.specs.backbones import RESNET18
 from kinesight.store import Store
+from kinesight.video import video_id
+from kinesight_workflows.extract import extract_clips
 
 from .stack import until
 
@@ -93,6 +101,13 @@ def test_a_full_disk_loses_no_job(small_disk, start_server, new_video, assert_un
     for id in ids:
         assert_undisturbed(server, id)
     assert len(server.http.get("/v1/videos").json()["items"]) == 2
+
+
+def test_a_full_cache_is_not_blamed_on_the_video(small_disk, new_video, tmp_path):
+    video, preset = new_video(), Preset(backbone=RESNET18, teachers=())
+    features = Features(Store(tmp_path / "store"), preset)
+    with pytest.raises(UnavailableError, match=r"to the cache.*No space left"):
+        extract_clips({Clip(video_id(video)): video}, features, Settings(cache_dir=small_disk))
 
 
 def test_a_worker_killed_for_memory_is_not_blamed_on_the_video(start_server, new_video):

@@ -16,11 +16,16 @@ import pytest
 import redis
 
 from kinesight import Client
+from kinesight.clips import Clip
 from kinesight.errors import UnavailableError
+from kinesight.features import Features
+from kinesight.presets import preset_named
+from kinesight.settings import Settings
 from kinesight.storage.catalogue import Catalogue
-from kinesight.storage.maintenance import verify
+from kinesight.storage.verification import verify
 from kinesight.store import Store
 from kinesight.video import inspect_video
+from kinesight_workflows.extract import extract_clips
 
 from .stack import until
 
@@ -117,6 +122,43 @@ def test_upload_train_and_predict(stack, data, kinesight, tmp_path):
     until(lambda: stack.api.http.get(path).status_code == 200)
 
 
+def test_training_hands_missing_features_to_the_workers(stack, new_video):
+    kept, doomed = (stack.api.upload(new_video()) for _ in range(2))
+    for id in (kept, doomed):
+        stack.api.ended(id)
+    features = Features(stack.objects, preset_named("fast"))
+    settings = Settings(broker_url=stack.environment("trainer")["KINESIGHT_BROKER_URL"])
+    clips, remarks = [Clip(id, 0.2, 0.8) for id in (kept, doomed)], []
+
+    def signal_workers(number):
+        for worker in stack.workers:
+            os.killpg(worker.popen.pid, number)
+
+    def on_progress(progress):
+        if progress.fraction is None:
+            remarks.append(progress.text)
+            stack.api.http.delete(f"/v1/videos/{doomed}")
+            signal_workers(signal.SIGCONT)
+
+    until(lambda: not stack.objects.keys("claims"))
+    signal_workers(signal.SIGSTOP)
+    try:
+        done = extract_clips(dict.fromkeys(clips), features, settings, on_progress)
+    finally:
+        signal_workers(signal.SIGCONT)
+    assert [remark.partition(" at ")[0] for remark in remarks] == ["No worker answers"]
+    assert {clip: error.code for clip, error in done.failures.items()} == {clips[1]: "not_found"}
+    assert features.has(clips[0])
+    assert len(pids_that_began(stack, kept)) == 2
+
+
+def test_workers_spawn_their_processes_as_on_macos(stack, new_video):
+    id = stack.api.upload(new_video())
+    assert stack.api.ended(id)["status"] == "done"
+    [pid] = pids_that_began(stack, id)
+    assert b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
 def test_the_same_video_twenty_times_at_once_is_one_job(stack, new_video, assert_undisturbed):
     video = new_video()
     with ThreadPoolExecutor(20) as pool:
@@ -193,7 +235,7 @@ def test_a_video_that_crashes_workers_fails_after_three_tries(stack, new_video, 
         others.append(stack.api.upload(new_video()))
     video = stack.api.ended(id)
     assert (video["status"], video["error"]["code"]) == ("failed", "crashed")
-    assert "3 tries" in video["error"]["message"]
+    assert re.search(r"3 tries.*lack of memory", video["error"]["message"])
     assert len(pids_that_began(stack, id)) == 3
     failed = stack.api.http.get("/v1/videos?status=failed").json()["items"]
     assert [each["id"] for each in failed] == [id]

@@ -15,7 +15,7 @@ from kinesight.settings import Settings
 from kinesight.specs.backbones import RESNET18, XCLIP
 from kinesight.video import open_video
 from kinesight_worker.backbones import Backbone, xclip
-from kinesight_worker.networks import checkpoints as weights
+from kinesight_worker.networks import checkpoints
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import Network
 from kinesight_worker.networks.text import TextEncoder
@@ -50,7 +50,9 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
         layer.num_frames = XCLIP.frames
     # Where there is a GPU, its half precision is held to the same tolerance.
     backbones = [Backbone(XCLIP, ON_CPU), Backbone(XCLIP, Settings(device="auto"))]
-    for path in sorted(data.glob("hmdb10/*/*.mp4"))[::400]:
+    paths = sorted(data.glob("hmdb10/*/*.mp4"))[::400]
+    assert paths
+    for path in paths:
         with open_video(path) as video:
             pixels = (
                 ClipSampler(ticks_between(0, None, video.seconds), Preset()).read(video).pixels()
@@ -63,7 +65,7 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
 
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(weights.download(XCLIP.weights))
+    tokenizer = AutoTokenizer.from_pretrained(checkpoints.download(XCLIP.weights))
     tokens = tokenizer(["run", "playing the violin"], padding=True, return_tensors="pt")
     expected = stock.get_text_features(**tokens).pooler_output.numpy()
     found = TextEncoder(XCLIP.weights, ON_CPU)(["run", "Playing_theViolin"])
@@ -92,14 +94,14 @@ def test_the_batch_is_halved_until_it_fits():
 def test_a_checkpoint_with_missing_weights_is_refused(tmp_path, monkeypatch):
     from transformers import Dinov2Config, Dinov2Model
 
-    whole = weights.download(RESNET18.weights)
+    whole = checkpoints.download(RESNET18.weights)
     shutil.copy(whole / "config.json", tmp_path)
     arrays = safetensors.numpy.load_file(whole / "model.safetensors")
     del arrays["layer1.0.conv1.weight"]
     safetensors.numpy.save_file(arrays, tmp_path / "model.safetensors")
-    monkeypatch.setattr(weights, "download", lambda _: tmp_path)
+    monkeypatch.setattr(checkpoints, "download", lambda _: tmp_path)
     with pytest.raises(FormatError, match=r"layer1\.0\.conv1"):
-        weights.load_timm(RESNET18.weights)
+        checkpoints.load_timm(RESNET18.weights)
 
     small = Dinov2Config(hidden_size=8, num_attention_heads=1, num_hidden_layers=1)
     Dinov2Model(small).save_pretrained(tmp_path)
@@ -107,4 +109,4 @@ def test_a_checkpoint_with_missing_weights_is_refused(tmp_path, monkeypatch):
     deeper = {key: config[key] for key in ("model_type", "hidden_size", "num_attention_heads")}
     (tmp_path / "config.json").write_text(json.dumps(deeper | {"num_hidden_layers": 2}))
     with pytest.raises(FormatError, match=r"layer\.1\."):
-        weights.load_transformers(Dinov2Model, RESNET18.weights)
+        checkpoints.load_transformers(Dinov2Model, RESNET18.weights)

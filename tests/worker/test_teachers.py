@@ -91,7 +91,7 @@ def checkpoint(tmp_path, monkeypatch):
         ours = Weights(repository="tests/random", revision="0")
         for module in (weights_module, modules):
             monkeypatch.setattr(
-                module, "download", lambda w: tmp_path / "model" if w == ours else download(w)
+                module, "download", lambda w, **_: tmp_path / "model" if w == ours else download(w)
             )
         return ours
 

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.numpy
-from filelock import FileLock
 
 from kinesight.errors import UsageError
 from kinesight.inference import model_card
@@ -15,6 +13,7 @@ from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.specs.backbones import XCLIP
 from kinesight_worker.backbones import Backbone
+from kinesight_worker.cache import cached
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import exported
 
@@ -26,29 +25,25 @@ def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
         if len(labels) < 2:
             raise UsageError('Give two labels or more to choose between, as in "walk,run".')
     digest = hashlib.sha256(json.dumps([XCLIP.key, labels]).encode()).hexdigest()[:12]
-    folder = (
-        settings.cache_dir / "zero-shot" / f"{'zero-shot' if labels else 'kinetics400'}-{digest}"
+    version = f"{'zero-shot' if labels else 'kinetics400'}-{digest}"
+    return cached(
+        settings.cache_dir / "zero-shot" / version,
+        lambda folder: _write(folder, version, labels or _kinetics_names(), settings),
     )
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / "building.lock"):
-        if not (folder / model_card.CARD_FILE).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            _write(folder, labels or _kinetics_names(), settings)
-    return folder
 
 
-def _write(folder: Path, labels: Sequence[str], settings: Settings) -> None:
+def _write(folder: Path, version: str, labels: Sequence[str], settings: Settings) -> None:
     from kinesight_worker.networks.text import TextEncoder
 
+    folder.mkdir()
     # Links keep each list of labels from costing another copy of the networks.
     (folder / model_card.BACKBONE_FILE).hardlink_to(Backbone(XCLIP, settings).export())
     head = exported(f"{XCLIP.key}-zero-shot", _build_head, settings)
     (folder / model_card.HEAD_FILE).hardlink_to(head)
     text = TextEncoder(XCLIP.weights, settings)(labels)
-    safetensors.numpy.save_file({"text": text[None]}, folder / model_card.CONSTANTS_FILE)
+    (folder / model_card.CONSTANTS_FILE).write_bytes(safetensors.numpy.save({"text": text[None]}))
     preset = Preset(teachers=())
-    card = model_card.ModelCard(version=folder.name, classes=tuple(labels), preset=preset)
+    card = model_card.ModelCard(version=version, classes=tuple(labels), preset=preset)
     model_card.write_card(folder, card)
 
 

@@ -14,8 +14,8 @@ from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import load_transformers
 
 
-def load_xclip(weights: Weights) -> Any:
-    return load_transformers(XCLIPModel, weights, attn_implementation="eager")
+def load_xclip(checkpoint: Weights) -> Any:
+    return load_transformers(XCLIPModel, checkpoint, attn_implementation="eager")
 
 
 class VideoTower(torch.nn.Module):
@@ -67,9 +67,9 @@ def blueprint(spec: BackboneSpec) -> Blueprint:
 
 
 class TextTower(torch.nn.Module):
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, checkpoint: Weights) -> None:
         super().__init__()
-        self.model = load_xclip(weights)
+        self.model = load_xclip(checkpoint)
 
     def forward(self, tokens: torch.Tensor) -> tuple[torch.Tensor]:
         text = self.model.text_model
@@ -83,17 +83,17 @@ class TextTower(torch.nn.Module):
         return (self.model.text_projection(text.final_layer_norm(ends)),)
 
 
-def text_blueprint(weights: Weights) -> Blueprint:
+def text_blueprint(checkpoint: Weights) -> Blueprint:
     examples = {"tokens": np.zeros((2, 5), np.int64)}
-    return Blueprint(TextTower(weights), examples, ("text",), {"tokens": {1: "length"}})
+    return Blueprint(TextTower(checkpoint), examples, ("text",), {"tokens": {1: "length"}})
 
 
 class ZeroShotHead(torch.nn.Module):
     """Compares a clip with phrases, each first adapted to the clip's patches as X-CLIP does."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, checkpoint: Weights) -> None:
         super().__init__()
-        self.model = load_xclip(weights)
+        self.model = load_xclip(checkpoint)
 
     def forward(
         self, video: torch.Tensor, patches: torch.Tensor, text: torch.Tensor
@@ -103,8 +103,8 @@ class ZeroShotHead(torch.nn.Module):
         return ((self.model.logit_scale.exp() * similarity).softmax(dim=-1),)
 
 
-def zero_shot_blueprint(weights: Weights) -> Blueprint:
-    head = ZeroShotHead(weights)
+def zero_shot_blueprint(checkpoint: Weights) -> Blueprint:
+    head = ZeroShotHead(checkpoint)
     width = head.model.config.projection_dim
     shapes = {"video": (1, width), "patches": (1, 49, width), "text": (1, 3, width)}
     examples = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}

@@ -5,38 +5,35 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from kinesight.arrays import Arrays
 from kinesight.errors import FormatError, UsageError
 from kinesight.inference.runtime import Graph
 from kinesight.settings import Settings
+from kinesight_worker.cache import cached
 from kinesight_worker.networks.blueprint import Blueprint
 
 
 def exported(key: str, build: Callable[[], Blueprint], settings: Settings) -> Path:
     """The network as ONNX. Only the first call on a machine builds it, or imports torch."""
-    path = settings.cache_dir / "networks" / f"{key}.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                from kinesight_worker.networks.onnx_export import export_onnx
 
-                blueprint = build()
-                try:
-                    export_onnx(blueprint, path.with_suffix(".partial"))
-                except (
-                    Exception
-                ) as error:  # Whatever the architecture raised, no video is at fault.
-                    cause = str(error).partition("\n")[0]
-                    raise FormatError(f"The network {key} cannot be exported: {cause}") from error
-                path.with_suffix(".partial").replace(path)
-    return path
+    def export(path: Path) -> None:
+        from kinesight_worker.networks.onnx_export import export_onnx
+
+        blueprint = build()
+        try:
+            export_onnx(blueprint, path)
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # Whatever the architecture raised, no video is at fault.
+            cause = str(error).partition("\n")[0]
+            raise FormatError(f"The network {key} cannot be exported: {cause}") from error
+
+    return cached(settings.cache_dir / "networks" / f"{key}.onnx", export)
 
 
 def cuda_devices(settings: Settings) -> int:
-    """How many GPUs to use. Never call this before a fork."""
+    """How many GPUs to use."""
     # Importing torch takes seconds, and without a driver the answer is known.
     has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
     if settings.device == "cpu" or (settings.device == "auto" and not has_driver):

@@ -17,9 +17,9 @@ _LONGEST_PHRASE_TOKENS = 77
 
 
 class TextEncoder:
-    def __init__(self, weights: Weights, settings: Settings) -> None:
-        self._weights = weights
-        self._network = Network(f"xclip-text-{weights.short_revision}", self._build, settings)
+    def __init__(self, checkpoint: Weights, settings: Settings) -> None:
+        self._checkpoint = checkpoint
+        self._network = Network(f"xclip-text-{checkpoint.short_revision}", self._build, settings)
 
     def __call__(self, phrases: Sequence[str]) -> np.ndarray:
         """(phrases, 512). Class names such as `kick_ball` and `PlayingGuitar` are read as words."""
@@ -28,7 +28,8 @@ class TextEncoder:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_file(str(download(self._weights) / "tokenizer.json"))
+        folder = download(self._checkpoint, checked="*.json")
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.enable_padding()
         tokenizer.enable_truncation(_LONGEST_PHRASE_TOKENS)
         return tokenizer
@@ -36,7 +37,7 @@ class TextEncoder:
     def _build(self) -> Blueprint:
         from kinesight_worker.backbones.xclip import text_blueprint
 
-        return text_blueprint(self._weights)
+        return text_blueprint(self._checkpoint)
 
 
 def as_words(name: str) -> str:

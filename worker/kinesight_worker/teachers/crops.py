@@ -16,16 +16,16 @@ from kinesight_worker.networks.network import Network
 _CLASSES_KEPT = 64
 
 
-def classifier_network(weights: Weights, side: int, settings: Settings) -> Network:
+def classifier_network(checkpoint: Weights, side: int, settings: Settings) -> Network:
     """From `pictures` (N, side, side, 3) to ImageNet `scores` and pooled `features`."""
 
     def blueprint() -> Blueprint:
         from kinesight_worker.teachers.modules import ImageClassifier
 
         examples = {"pictures": np.zeros((2, side, side, 3), np.uint8)}
-        return Blueprint(ImageClassifier(weights), examples, ("scores", "features"))
+        return Blueprint(ImageClassifier(checkpoint), examples, ("scores", "features"))
 
-    key = f"classifier-{weights.repository.replace('/', '-')}-{weights.short_revision}-{side}"
+    key = f"classifier-{checkpoint.repository.replace('/', '-')}-{checkpoint.short_revision}-{side}"
     return Network(key, blueprint, settings)
 
 

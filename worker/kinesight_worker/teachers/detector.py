@@ -36,7 +36,7 @@ class BoxTeacher(ABC):
 class DetectorTeacher(BoxTeacher):
     def __init__(self, spec: Detector, settings: Settings) -> None:
         super().__init__(spec, settings)
-        self._weights = spec.weights
+        self._checkpoint = spec.weights
         self._network = Network(spec.key, self.blueprint, settings)
 
     def detect(self, pictures: np.ndarray) -> Arrays:
@@ -48,7 +48,7 @@ class DetectorTeacher(BoxTeacher):
             detector_blueprint,
         )
 
-        return detector_blueprint(TransformersModule(self._weights, self._spec.frame_side))
+        return detector_blueprint(TransformersModule(self._checkpoint, self._spec.frame_side))
 
 
 def best_boxes(

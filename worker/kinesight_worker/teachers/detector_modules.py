@@ -19,11 +19,11 @@ def detector_blueprint(module: nn.Module) -> Blueprint:
 
 
 class TransformersModule(nn.Module):
-    def __init__(self, weights: Weights, frame_side: int) -> None:
+    def __init__(self, checkpoint: Weights, frame_side: int) -> None:
         super().__init__()
-        self.model = load_transformers(transformers.AutoModelForObjectDetection, weights)
-        self.normalise = normaliser(weights)
-        self.coco_ids = nn.Buffer(torch.tensor(_coco_ids(weights, self.model.config.num_labels)))
+        self.model = load_transformers(transformers.AutoModelForObjectDetection, checkpoint)
+        self.normalise = normaliser(checkpoint)
+        self.coco_ids = nn.Buffer(torch.tensor(_coco_ids(checkpoint, self.model.config.num_labels)))
         # Tracing fixes the size in most architectures, so they get a square of the same area.
         any_size = self.model.config.model_type == "detr"
         self.side = None if any_size else 32 * round(frame_side * (4 / 3) ** 0.5 / 32)
@@ -42,11 +42,11 @@ class TransformersModule(nn.Module):
         return boxes, self.coco_ids[labels], confidences
 
 
-def _coco_ids(weights: Weights, classes: int) -> list[int]:
+def _coco_ids(checkpoint: Weights, classes: int) -> list[int]:
     used = [number for number, name in enumerate(COCO_NAMES) if name]
     if classes not in (len(used), len(COCO_NAMES)):
         raise UsageError(
-            f"The detector {weights.repository} has {classes} classes, and ODF needs COCO's 80."
+            f"The detector {checkpoint.repository} has {classes} classes, and ODF needs COCO's 80."
         )
     return used if classes == len(used) else list(range(classes))
 

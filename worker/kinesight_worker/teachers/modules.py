@@ -24,19 +24,20 @@ def picture_blueprint(module: nn.Module, *outputs: str) -> Blueprint:
     return Blueprint(module, examples, outputs, {"pictures": {1: "height", 2: "width"}})
 
 
-def normaliser(weights: Weights) -> Normalise:
+def normaliser(checkpoint: Weights) -> Normalise:
     """The scaling of pixels that a Hugging Face checkpoint was trained with."""
-    config = json.loads((download(weights) / "preprocessor_config.json").read_text())
+    folder = download(checkpoint, checked="*.json")
+    config = json.loads((folder / "preprocessor_config.json").read_text())
     if not config.get("do_normalize", True):
         return Normalise((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
     return Normalise(config["image_mean"], config["image_std"])
 
 
-def load_torchvision(architecture: str, weights: str) -> Any:
+def load_torchvision(architecture: str, version: str) -> Any:
     try:
         # torch announces downloads on standard output, which `--json` keeps for itself.
         with redirect_stdout(sys.stderr):
-            return torchvision.models.get_model(architecture, weights=weights, progress=False)
+            return torchvision.models.get_model(architecture, weights=version, progress=False)
     except OSError as error:
         raise UnavailableError(
             f"The model {architecture} could not be downloaded: {error}"
@@ -44,9 +45,9 @@ def load_torchvision(architecture: str, weights: str) -> Any:
 
 
 class ImageClassifier(nn.Module):
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, checkpoint: Weights) -> None:
         super().__init__()
-        self.model = load_timm(weights)
+        self.model = load_timm(checkpoint)
         self.normalise = Normalise(*(self.model.pretrained_cfg[name] for name in ("mean", "std")))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,12 +57,12 @@ class ImageClassifier(nn.Module):
 
 
 class ClassAttention(nn.Module):
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, checkpoint: Weights) -> None:
         super().__init__()
         self.model = load_transformers(
-            transformers.Dinov2Model, weights, attn_implementation="eager"
+            transformers.Dinov2Model, checkpoint, attn_implementation="eager"
         )
-        self.normalise = normaliser(weights)
+        self.normalise = normaliser(checkpoint)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor]:
         last = self.model(self.normalise(pictures[:, None]), output_attentions=True).attentions[-1]
@@ -72,10 +73,10 @@ class ClassAttention(nn.Module):
 
 
 class KeypointHeatmaps(nn.Module):
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, checkpoint: Weights) -> None:
         super().__init__()
-        self.model = load_transformers(transformers.VitPoseForPoseEstimation, weights)
-        self.normalise = normaliser(weights)
+        self.model = load_transformers(transformers.VitPoseForPoseEstimation, checkpoint)
+        self.normalise = normaliser(checkpoint)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor]:
         # ViTPose+ has an expert for each data set, and COCO's is the first.

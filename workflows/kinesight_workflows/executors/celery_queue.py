@@ -56,7 +56,6 @@ class CeleryQueue:
             worker_proc_alive_timeout=120,
             worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
-            worker_hijack_root_logger=False,
             worker_redirect_stdouts=False,
             worker_cancel_long_running_tasks_on_connection_loss=False,
         )
@@ -111,6 +110,11 @@ class CeleryQueue:
                 raise UnavailableError(f"The broker failed: {error}") from error
 
 
+@signals.setup_logging.connect
+def _use_our_log_format(**_: object) -> None:
+    start_logging()
+
+
 @shared_task(name=_TASK)
 def run_job(job_id: str) -> None:
     """At the top level of its module, where a spawned process can import it."""
@@ -124,6 +128,5 @@ def run_job(job_id: str) -> None:
 def _this_process() -> tuple["Runner", CeleryQueue]:
     from kinesight_workflows.handlers import Runner
 
-    start_logging()
     settings = ServiceSettings().with_threads(1)
     return Runner(settings, current_process().index), CeleryQueue(settings)
