@@ -1,5 +1,7 @@
 """Walks a container's own framing. FFmpeg steps over broken and missing parts without a word."""
 
+import math
+import re
 import struct
 import zlib
 from collections.abc import Callable
@@ -227,6 +229,17 @@ def _mxf(data: _Bytes) -> None:
     data.holds(at + (not has_footer))
 
 
+def _y4m(data: _Bytes) -> None:
+    header = data.peek(0, 1024).partition(b"\n")[0]
+    sides = re.findall(rb" [WH](\d{1,5})", header)[:2]
+    first = len(header) + 1
+    # All frames are one size. The second starts within four planes of 16 bits of the first.
+    most = 8 * math.prod(map(int, sides)) + 16
+    size = data.peek(first, most).find(b"FRAME\n", 1)
+    if size > 0:
+        data.holds(data.size + (data.size - first) % size)
+
+
 _WALKS: dict[str, Callable[[_Bytes], None]] = {
     "mov": _mp4,
     "matroska": _matroska,
@@ -238,4 +251,5 @@ _WALKS: dict[str, Callable[[_Bytes], None]] = {
     "gif": _gif,
     "ogg": _ogg,
     "mxf": _mxf,
+    "yuv4mpegpipe": _y4m,
 }

@@ -149,3 +149,6 @@ def test_other_containers(container, codec, tmp_path, counter):
     assert inspect_video(path) == VideoFacts(30, 80, 48, pytest.approx(1.2))
     with open_video(path) as video:
         assert [counter.number(frame) for frame in video.at_ticks([3, 15])] == [5, 25]
+    if container in ("yuv4mpegpipe", "ivf"):
+        with pytest.raises(VideoError, match="cut short"):
+            inspect_video(io.BytesIO(path.read_bytes()[:-20]))
