@@ -17,7 +17,6 @@ from pydantic import BaseModel
 from kinesight.errors import KinesightError, StoreRefusedError, UnavailableError
 from kinesight.jobs import subjects
 from kinesight.jobs.claims import Claim, claim_key, give_back, open_try
-from kinesight.jobs.claims import up_to_date as up_to_date
 from kinesight.jobs.crashes import MAX_TRIES, crash_of_exception, given_up
 from kinesight.jobs.records import Job, Jobs, Problem, job_key, pending_key
 from kinesight.settings import ServiceSettings

@@ -35,7 +35,7 @@ class TimelineScores:
 
 @dataclass(frozen=True)
 class Threshold:
-    """What `value` does on the validation clips. `per_hour_high` is the most that fits them."""
+    """A threshold's results on the validation clips. `per_hour_high` is a 95% upper bound."""
 
     value: float
     recall: float | None
@@ -55,7 +55,7 @@ def score_timelines(recordings: Sequence[Recording]) -> TimelineScores:
         overlaps = overlaps.reshape(len(truth), len(recording.found))
         right_seconds += _seconds_agreed(recording)
         events, found = events + len(truth), found + len(recording.found)
-        # Segments of one label are apart, so above one half each has one match at most.
+        # Segments of one label never overlap, so above an IoU of 0.5 each has one match at most.
         matched += int((overlaps >= _MATCHING_OVERLAP).any(axis=1).sum())
         recalled += int(overlaps.any(axis=1).sum())
         alarms += int((~overlaps.any(axis=0)).sum())

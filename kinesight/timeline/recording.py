@@ -50,7 +50,7 @@ def extended(
     stop_after_seconds: float = math.inf,
     on_progress: Callable[[float], None] | None = None,
 ) -> PartialTimeline:
-    """Goes on for a second of video at the least. Where it stops does not change the result."""
+    """Processes at least a second more of video. Where it pauses does not change the result."""
     if not so_far.segmenter:
         return so_far
     deadline, segments = time.monotonic() + stop_after_seconds, list(so_far.segments)

@@ -14,13 +14,13 @@ from kinesight.timeline.stillness import FRAMES_COMPARED, MotionDetector
 from kinesight.timeline.stretch import Stretch, StretchState
 from kinesight.video import Frame
 
-# Motion counts once it fills most of these ticks, which a ticking clock or a keyframe does not.
+# Motion must show in most of this many ticks, which rules out a ticking clock or a keyframe.
 _VOTING_TICKS = 7
 
 
 @dataclass(frozen=True)
 class SegmenterState:
-    """All that a segmenter knows but its pictures: those of `first_needed_tick` to `ticks`."""
+    """A segmenter without its frames. To resume, decode from `first_needed_tick` to `ticks`."""
 
     first_needed_tick: int = 0
     ticks: int = 0

@@ -20,7 +20,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Event:
-    """A segment has begun, and is given as far as it has come, or has ended."""
+    """The start or the end of a segment. At a start, `segment` is the part seen so far."""
 
     kind: Literal["start", "end"]
     segment: Segment
@@ -28,7 +28,7 @@ class Event:
 
 @dataclass
 class Run:
-    """A label that has held on and off since tick `first`."""
+    """A label that has been predicted since tick `first`, apart from short pauses."""
 
     label: str
     first: int
@@ -49,7 +49,7 @@ class Merger:
         self.runs: dict[str, Run] = {}
 
     def add(self, tick: int, scores: Mapping[str, float]) -> Iterator[Event]:
-        """Takes the labels that hold at a tick. Ticks ascend, and those left out have none."""
+        """Takes the labels predicted at a tick. Ticks ascend, and a skipped tick has no labels."""
         for run in list(self.runs.values()):
             if tick - run.stop > LONGEST_PAUSE_TICKS:
                 yield from self._close(run)

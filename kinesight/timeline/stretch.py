@@ -83,7 +83,7 @@ class Stretch:
         return Vote(window.start, window.stop, scores.tolist())
 
     def _smoothed(self, tick: int) -> np.ndarray:
-        """The mean of the windows' scores, each weighed by how deep inside it the tick lies."""
+        """The mean of the windows' scores, weighted by the tick's distance from their edges."""
         votes = self.state.votes
         depths = [min(tick + 1 - vote.start, vote.stop - tick) for vote in votes]
         if max(depths) <= 0:

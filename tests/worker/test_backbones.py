@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from kinesight.errors import DataError, UsageError
 from kinesight.presets import Preset
 from kinesight.sampling.clip_sampler import ClipSampler
-from kinesight.sampling.feature_files import check_files, read_features
+from kinesight.sampling.feature_files import check_feature_files, read_features
 from kinesight.settings import Settings
 from kinesight.specs.backbones import (
     RESNET18,
@@ -128,4 +128,6 @@ def test_feature_files_that_cannot_be_used_are_named(videos, reason, tmp_path):
     np.save(tmp_path / "wide.npy", np.zeros((2, 3)))
     (tmp_path / "text.npy").write_text("1,2")
     with pytest.raises(DataError, match=reason):
-        check_files(FeatureFiles(folder=tmp_path, width=2), [tmp_path / name for name in videos])
+        check_feature_files(
+            FeatureFiles(folder=tmp_path, width=2), [tmp_path / name for name in videos]
+        )

@@ -42,7 +42,7 @@ def children():
 
 
 def upload(features, path):
-    size = {"bytes": 1, "width": 1, "height": 1, "seconds": 1}
+    size = {"bytes": path.stat().st_size, "width": 1, "height": 1, "seconds": 1}
     video = StoredVideo(id=video_id(path), name=path.name, uploaded=datetime.now(UTC), **size)
     with path.open("rb") as content:
         Catalogue(features.store).add(video, content)

@@ -36,7 +36,7 @@ class Pipeline:
     def __init__(self, store: Store, preset: Preset, settings: Settings) -> None:
         self.features = Features(store, preset)
         self.settings = settings
-        # Of video that no teacher had seen before.
+        # The length of the video that has been extracted from scratch, for measuring the cost.
         self.seconds_seen = 0.0
         self.teacher = cache(partial(create_teacher, settings=settings))
         self.network = cache(partial(Backbone, settings=settings))

@@ -214,3 +214,8 @@ def test_a_range_of_another_split_is_no_false_alarm(
     options = ("--model", weizmann_model, "--timeline", "--json")
     scores = kinesight("evaluate", tmp_path / "truth.csv", *options).lines[0]["timeline"]
     assert (scores["events"], scores["false_alarms"]) == (2, 0)
+
+
+def test_a_paused_timeline_is_stored_under_the_keys_of_release_0_1_0():
+    resumed = PartialTimeline.model_validate({"segments": [], "tracker": {"ticks": 45}})
+    assert resumed.segmenter.ticks == resumed.model_dump()["tracker"]["ticks"] == 45

@@ -38,7 +38,7 @@ class VideoTower(torch.nn.Module):
         for layer in vision.encoder.layers:
             tokens = layer(tokens, None)
             states.append(tokens)
-        # The last layer alone is too closely fitted to the classes of Kinetics.
+        # The last layer alone is overfitted to the classes of Kinetics.
         layers = torch.cat([_standard(state[:, 0]) for state in states[-3:]], dim=1)
         middle = torch.cat([_standard(state) for state in states[-6:-4]], dim=2)
         frames = self._by_clip(model.visual_projection(vision.post_layernorm(tokens[:, 0])))

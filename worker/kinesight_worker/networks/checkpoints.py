@@ -1,4 +1,4 @@
-"""Pretrained models from Hugging Face, at pinned revisions and never with a random layer."""
+"""Pretrained models from Hugging Face, at pinned revisions. Missing weights are an error."""
 
 import hashlib
 from collections.abc import Iterator

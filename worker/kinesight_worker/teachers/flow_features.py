@@ -32,7 +32,7 @@ class _Watch:
         self._pictures: dict[int, np.ndarray] = {}
 
     def add(self, step: TimeStep) -> None:
-        # A tick that repeats a frame has no flow, and passes its turn on.
+        # A tick that repeats a frame has no flow, so the next tick is used.
         self._is_due |= step.tick in self._ticks
         if self._is_due and step.moved:
             flow = step.motion(self._chunk.people(step.tick)).compensated
