@@ -255,7 +255,8 @@ def test_a_data_set_keeps_what_its_labels_mean(server, new_video, kinesight, tmp
         kinesight(*command, "--wait")
         stored = read_dataset(name, settings)
         assert (stored.task, stored.background) == ("verb_noun", "no one")
-        assert read_dataset(name, settings, background="other").background == "other"
+        with pytest.raises(KinesightError, match='no clip is labelled "other"'):
+            read_dataset(name, settings, background="other")
         assert client.set_meaning(name, background=None)["background"] is None
         with pytest.raises(KinesightError, match="task"):
             client.set_meaning(name, task="sport")
