@@ -33,6 +33,22 @@ class Clip:
 
 
 @dataclass(frozen=True)
+class AtRate:
+    """A path with the frame rate to play it at, should it state none. `Path(...)` takes it."""
+
+    path: Path
+    frame_rate: float
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+VideoPath = Path | AtRate
+
+
+@dataclass(frozen=True)
 class Example:
     """A clip of a data set. One with no labels still trains the motion pathway.
 
@@ -44,7 +60,7 @@ class Example:
     labels: tuple[str, ...] = ()
     split: Split | None = None
     group: str | None = None
-    path: Path | None = None
+    path: VideoPath | None = None
     origin: str = field(default="", compare=False)
 
     def with_labels(self, labels: Iterable[str]) -> Self:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from kinesight.clips import Clip, Example
+from kinesight.clips import Clip, Example, VideoPath
 from kinesight.datasets.consistency import cross_check
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels import LabelSet, Row
@@ -38,7 +38,7 @@ def check_files(
 ) -> Dataset:
     """Finds every problem of a label file or of class folders at once."""
 
-    def examine(path: Path) -> tuple[str, float]:
+    def examine(path: VideoPath) -> tuple[str, float]:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name too long.
             raise NotFoundError(f"{path} does not exist.")
         whole = inspect_video(path, settings=settings) if every_frame else None
@@ -46,13 +46,13 @@ def check_files(
             return video_id(path, settings), video.seconds
 
     _check_class_count(label for row in labels.rows for label in row.labels)
-    videos = _examine_all([row.path for row in labels.rows], examine, settings, on_fraction)
+    videos = _examine_all([row.source for row in labels.rows], examine, settings, on_fraction)
     data = Dataset(labels.rows, problems=list(labels.problems), task=labels.task)
-    root = os.path.commonpath([path.absolute().parent for path in videos] or [Path()])
+    root = os.path.commonpath([Path(path).absolute().parent for path in videos] or [Path()])
     for row in labels.rows:
         name, clip = row.path.absolute().relative_to(root).as_posix(), Clip("", row.start, row.end)
-        listed = Example(clip, name, row.labels, row.split, row.group, row.path, row.origin)
-        _add_clip(data, listed, videos[row.path])
+        listed = Example(clip, name, row.labels, row.split, row.group, row.source, row.origin)
+        _add_clip(data, listed, videos[row.source])
     cross_check(data)
     return data
 

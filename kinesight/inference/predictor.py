@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from kinesight.arrays import Arrays
-from kinesight.clips import Clip, ticks_between
+from kinesight.clips import Clip, VideoPath, ticks_between
 from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
@@ -116,7 +116,7 @@ class Predictor:
         look = look_vector({"frames": inputs["frames"][0]})
         return unit(np.concatenate([look, motion_vector(sampler.motion()["steps"])]))
 
-    def clip_scores(self, clip: Clip, store: "Store", path: Path | None = None) -> np.ndarray:
+    def clip_scores(self, clip: Clip, store: "Store", path: VideoPath | None = None) -> np.ndarray:
         """A probability for each of `card.classes`, for a file or else for an uploaded video.
 
         Stored features save the decoding. Zero-shot models, which have no teachers, need more.

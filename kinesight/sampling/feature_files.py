@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kinesight.clips import ticks_between
+from kinesight.clips import VideoPath, ticks_between
 from kinesight.errors import DataError, UsageError
 from kinesight.specs.backbones import FeatureFiles
 from kinesight.video import Source
@@ -13,7 +13,7 @@ from kinesight.video import Source
 
 def feature_file(spec: FeatureFiles, source: Source) -> Path:
     """For `walk/1.mp4`, the folder's `walk/1.npy`, or failing that its `1.npy`."""
-    if not isinstance(source, Path | str):
+    if not isinstance(source, VideoPath | str):
         raise UsageError("Features from files go by a video's path, so uploads cannot have them.")
     video = Path(source).absolute()
     places = [spec.folder / video.parent.resolve().name, spec.folder]

@@ -2,30 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import numpy as np
 
-from kinesight.clips import TICKS_PER_SECOND
+from kinesight.clips import TICKS_PER_SECOND, AtRate
 from kinesight.errors import LimitError, UsageError, VideoError
 from kinesight.settings import Settings
 from kinesight.video.frame import Display, Frame
-
-
-@dataclass(frozen=True)
-class AtRate:
-    """A path with the frame rate to play it at, should it state none. `Path(...)` takes it."""
-
-    path: Path
-    frame_rate: float
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    __str__ = __fspath__
-
 
 Source = Path | str | AtRate | BinaryIO | np.ndarray | Iterable[np.ndarray]
 

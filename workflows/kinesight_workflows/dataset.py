@@ -65,6 +65,7 @@ def check_dataset(
     }
     if os.path.lexists(data) and not from_store:
         given |= {name: Path(given[name]) for name in ("videos", "test", "names") if name in given}
+        given["frame_rate"] = options.get("frame_rate") or settings.frame_rate
         return check_files(read_labels(Path(data), **given), settings, **checks)
     try:
         dataset = check_uploads(Catalogue(Store(settings.store_url)), str(data), settings, **checks)
@@ -165,7 +166,7 @@ def without_failures(
 def check_own_features(examples: Iterable[Example], preset: Preset) -> None:
     if isinstance(preset.backbone, FeatureFiles):
         paths = {example.clip.video_id: example.path for example in examples}
-        check_feature_files(preset.backbone, filter(None, paths.values()))
+        check_feature_files(preset.backbone, (Path(p) for p in paths.values() if p))
 
 
 def grouped(

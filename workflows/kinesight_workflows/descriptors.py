@@ -78,7 +78,7 @@ def gather_clips(
 
 def write_npz(features: Features, example: Example, folder: Path) -> Path:
     """The video's id is in the name, so no clip of this run or an earlier one is overwritten."""
-    clip, path = example.clip, example.path or Path(example.name)
+    clip, path = example.clip, Path(example.path or example.name)
     stem = os.fsencode(path.absolute().stem)[:_LONGEST_STEM_BYTES].decode(errors="ignore")
     whole = clip.start is None and clip.end is None
     span = "" if whole else f"-{clip.start or 0:.10g}-{clip.end or 0:.10g}"

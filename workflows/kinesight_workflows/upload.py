@@ -1,6 +1,7 @@
 """Sends a data set to a server, leaving out what the server has."""
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from kinesight.client import Client
 from kinesight.clips import Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import KinesightError, NotFoundError, VideoError
+from kinesight.video import video_id
 from kinesight_workflows.progress import OnProgress, Progress
 
 
@@ -65,8 +67,11 @@ def upload_dataset(
 
 def _send_video(client: Client, name: str, replace: bool, clips: list[Example]) -> Outcome:
     first = clips[0]
-    outcome = Outcome(first.path or Path(first.name), first.clip.video_id)
+    outcome = Outcome(Path(first.path or first.name), first.clip.video_id)
     try:
+        # A clip's id can also cover how it is played, and the server's is that of its bytes.
+        with suppress(OSError), outcome.path.open("rb") as file:
+            outcome.id = video_id(file)
         try:
             client.video(outcome.id)
         except NotFoundError:

@@ -1,11 +1,11 @@
 """What every label format is read into."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from kinesight.clips import Example, Split, TaskName
+from kinesight.clips import Split, TaskName
 from kinesight.video import AtRate
 
 # fatal: nothing can run. error: a clip is left out. warning: nothing is lost.
@@ -51,9 +51,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = "" if self.message.startswith(self.origin) else f"{self.origin}: "
-        # A newline in a file's name must not pass for another line of output.
-        text = (c if c.isprintable() else ascii(c)[1:-1] for c in place + self.message)
-        return f"{self.severity}: {''.join(text)}"
+        return f"{self.severity}: {place}{self.message}"
 
 
 @dataclass
@@ -93,36 +91,3 @@ class Hints:
     columns: Mapping[str, str] = field(default_factory=dict)
     # Names worked out for class numbers, so that a test list gets those of the training list.
     inferred_names: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class CheckedClip:
-    path: Path
-    example: Example
-    video_seconds: float
-    origin: str
-
-    @property
-    def span(self) -> tuple[float, float]:
-        return self.example.clip.start or 0.0, self.example.clip.end or self.video_seconds
-
-    def with_labels(self, labels: Iterable[str]) -> "CheckedClip":
-        return replace(self, example=replace(self.example, labels=tuple(dict.fromkeys(labels))))
-
-
-@dataclass
-class CheckedData:
-    """The usable clips. `background` is the quiet class, spelt as in their labels."""
-
-    clips: list[CheckedClip] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    task: TaskName = "single"
-    background: str | None = None
-
-    @property
-    def examples(self) -> list[Example]:
-        return [clip.example for clip in self.clips]
-
-    @property
-    def left_out(self) -> int:
-        return sum(problem.severity == "error" for problem in self.problems)
