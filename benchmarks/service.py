@@ -133,7 +133,7 @@ def made_up_store(folder, count):
     size = {"bytes": 1, "width": 2, "height": 2, "seconds": 3}
     for number, id in enumerate(ids):
         name, uploaded = f"{number}.mp4", datetime.now(UTC)
-        done = {"id": id + template.id, "video_id": id, "status": "done", "progress": 1}
+        done = {"id": id + template.id, "subject": id, "status": "done", "progress": 1}
         row = LabelledClip(dataset="all", video_id=id, name=name, labels=(f"class {number % 5}",))
         for key, record in {
             record_key(id): StoredVideo(id=id, name=name, uploaded=uploaded, **size),

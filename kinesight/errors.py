@@ -66,3 +66,4 @@ class StoreRefusedError(KinesightError):
     up differently."""
 
     code = "store_refused"
+    exit_status = 2

@@ -1,5 +1,6 @@
 """Runs the commands and programs in the manual, on real clips under the names that it uses."""
 
+import os
 import re
 import shlex
 import shutil
@@ -17,7 +18,7 @@ from .services.stack import local_server
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These take minutes or need a camera. Their arguments are checked here, and each has its own test.
-ONLY_PARSED = re.compile(r"paper|--recipe|--folds|--splits|rtsp:|cut\.mp4|kinesight serve")
+ONLY_PARSED = re.compile(r"paper|--recipe|--folds|--splits|rtsp:|cut\.mp4|old/|kinesight serve")
 
 
 def blocks(*languages):
@@ -79,7 +80,10 @@ def test_every_other_command_and_program_works_in_the_order_given(kinesight, fol
     for text in blocks("python"):
         if "greys" not in text:  # A fragment, whose frames are the reader's own.
             script = text.replace("localhost:8000", address)
-            subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
+            store = {"KINESIGHT_STORE_URL": str(folder / "store")}
+            subprocess.run(
+                [sys.executable, "-c", script], cwd=folder, env=os.environ | store, check=True
+            )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -35,9 +35,7 @@ def test_the_wheel_holds_every_source_file_and_no_stray_package(wheel):
     assert packed == expected
 
 
-def test_a_plain_install_predicts_with_no_torch_and_no_network(
-    wheel, weizmann_model, data, tmp_path
-):
+def test_a_plain_install_predicts_with_no_torch_and_no_network(wheel, drawn_model, drawn, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     programs, lock = tmp_path / "env" / "bin", ROOT / "requirements" / "predictor.txt"
     pip("--python", programs / "python", "install", "--no-compile", "--constraint", lock, wheel)
@@ -55,9 +53,33 @@ def test_a_plain_install_predicts_with_no_torch_and_no_network(
         assert done.stdout, done.stderr
         return done.returncode, json.loads(done.stdout)
 
-    clip = data / "weizmann" / "jack" / "daria_jack.avi"
-    status, answer = kinesight("predict", clip, "--model", weizmann_model)
-    assert (status, answer["predictions"][0]["label"]) == (0, "jack")
-    status, answer = kinesight("train", data / "weizmann", "--out", "model")
+    clip = drawn / "jump" / "jump7.mp4"
+    status, answer = kinesight("predict", clip, "--model", drawn_model)
+    assert (status, answer["predictions"][0]["label"]) == (0, "jump")
+    status, answer = kinesight("train", drawn, "--out", "model")
     assert status == 2
     assert "worker" in answer["error"]["message"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_outside_the_checkout_trains(source, wheel, drawn, tiny_recipe, tmp_path):
+    """It borrows this environment's dependencies, which are gigabytes, but none of its sources."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    programs, [packages] = tmp_path / "env" / "bin", tmp_path.glob("env/lib/*/site-packages")
+    target = wheel if source == "wheel" else f"kinesight[all] @ git+{ROOT.as_uri()}"
+    pip("--python", programs / "python", "install", "--no-deps", target)
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    script = (
+        "import sys, kinesight\n"
+        "training = kinesight.train(sys.argv[1], out='model', recipe=sys.argv[2])\n"
+        "print(kinesight.__file__, *training.predictor.card.classes)"
+    )
+    done = subprocess.run(
+        [programs / "python", "-c", script, drawn / "labels.csv", tiny_recipe],
+        env=os.environ | {"KINESIGHT_STORE_URL": str(wheel.parent / "store"), "PYTHONPATH": ""},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == f"{packages}/kinesight/__init__.py jump squat walk wave\n", done.stderr
+    assert "Right on" in (tmp_path / "model" / "report.html").read_text()

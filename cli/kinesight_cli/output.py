@@ -6,7 +6,6 @@ from typing import Any
 import typer
 
 from kinesight.errors import KinesightError
-from kinesight_cli.options import Json
 from kinesight_workflows.progress import Progress
 from kinesight_workflows.terminal import printable, show_progress
 
@@ -39,6 +38,3 @@ def finish(left_out: int) -> None:
     if left_out:
         note(f"Clips left out, as named above: {left_out}.")
         raise typer.Exit(1)
-
-
-JsonFlag = Json

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from kinesight.clips import Clip, Example, VideoPath
+from kinesight.clips import MAX_CLASSES, Clip, Example, VideoPath
 from kinesight.datasets.consistency import cross_check
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels import LabelSet, Row
@@ -19,8 +19,6 @@ from kinesight.video import inspect_video, open_video, video_id
 if TYPE_CHECKING:
     from kinesight.storage.catalogue import Catalogue
 
-# A classifier takes about 0.3 MB for each class while it is fitted. EPIC-Kitchens has 4,053.
-MAX_CLASSES = 4096
 # People round the end of a video up, which is not worth a warning.
 _END_SLACK_SECONDS = 0.5
 

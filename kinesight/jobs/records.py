@@ -15,7 +15,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
-from kinesight.jobs.subjects import SUBJECT_ID, SubjectType, subject_id, subject_of
+from kinesight.jobs.subjects import SUBJECT_ID, SubjectType, subject_id
 from kinesight.presets import Preset
 from kinesight.store import Store
 
@@ -119,10 +119,6 @@ def job_key(job_id: str) -> str:
 
 def pending_key(job_id: str) -> str:
     return f"pending/{job_id}"
-
-
-# For a job about a video, the subject's id is the video's.
-video_of = subject_of
 
 
 def overall(statuses: Iterable[Status]) -> Status:

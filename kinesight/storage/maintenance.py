@@ -15,7 +15,6 @@ from kinesight.presets import PRESETS
 from kinesight.specs.base import Spec
 from kinesight.storage.catalogue import Catalogue, is_video_id, record_key
 from kinesight.storage.registry import Registry
-from kinesight.storage.verification import verify as verify
 from kinesight.store import Entry, Store
 
 # Anything younger may belong to an upload that is still under way.

@@ -125,6 +125,7 @@ def test_with_no_model_predict_knows_kinetics_and_takes_labels(kinesight, data):
     [
         (["predict", "a.mp4", "--model", "m", "--labels", "a,b"], {}, "--model"),
         (["predict", "a.mp4", "--labels", "one"], {}, "two labels"),
+        (["predict", "a.mp4", "--labels", ",".join(map(str, range(5000)))], {}, "limit of 4,096"),
         (["predict", "camera:absent", "--format", "csv"], {}, "--format"),
         (["predict", "a.mp4", "--colour"], {}, "--colour"),
         (["predict", "a.mp4"], {"threads": "many"}, "KINESIGHT_THREADS"),

@@ -282,3 +282,27 @@ def test_without_a_key_other_sites_are_refused(server):
     for host in (f"localhost:{server.port}", f"[::1]:{server.port}"):
         headers = {"Host": host, "Origin": f"http://{host}"}
         assert server.http.get("/v1/videos", headers=headers).status_code == 200
+
+
+def test_upload_stores_no_gaps_so_a_missed_action_can_be_added(
+    server, new_video, kinesight, tmp_path
+):
+    file, rows = (
+        tmp_path / "labels.csv",
+        f"path,label,start,end\n{(video := new_video('long'))},wave,0,2\n",
+    )
+    for more in ("", f"{video},clap,3,10"):
+        file.write_text(rows + more)
+        kinesight(
+            "upload", file, "--server", server.url, "--dataset", "gaps", "--background", "idle"
+        )
+    examples = read_dataset("gaps", Settings(store_url=str(server.store))).examples
+    found = [(*example.labels, *example.clip.span) for example in examples]
+    assert [each for each in found if each[1] < 10 and each[2] > 3] == [("clap", 3, 10)]
+
+
+@pytest.mark.parametrize("route", ["/v1/videos", "/v1/predictions"])
+def test_a_stream_that_states_no_rate_is_refused(server, data, route):
+    answer = server.post(data / "faults" / "no_rate_10fps.h265", route)
+    assert answer.status_code == 422
+    assert "states no frame rate" in answer.json()["error"]["message"]

@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 
@@ -222,3 +223,28 @@ def test_a_range_labelled_later_is_no_longer_background(drawn, tmp_path):
     assert ("idle", 0.75, 1.6) in labelled()
     upload(catalogue, drawn / "walk" / "walk1.mp4", "jump", start=0.9, end=1.5)
     assert labelled() == [("walk", 0, 0.5), ("jump", 0.9, 1.5), ("idle", 0, np.inf)]
+
+
+def test_each_folder_of_frames_plays_at_its_own_rate(kinesight, tiny_recipe, tmp_path):
+    for name in ("fifty", "sixty"):
+        (tmp_path / name).mkdir()
+        for number in range(150):
+            cv2.imwrite(
+                tmp_path / name / f"{number}.png", np.full((48, 64), len(name) + number, np.uint8)
+            )
+    (tmp_path / "a.csv").write_text(
+        "path,label,start,end,frame_rate\nfifty,a,0,2,50\nsixty,b,0,2,60"
+    )
+    settings = Settings(store_url=str(tmp_path / "store"))
+    lines = kinesight(
+        "extract",
+        tmp_path / "a.csv",
+        "--recipe",
+        tiny_recipe,
+        "--json",
+        store_url=settings.store_url,
+    ).lines
+    features = Features(Store(settings.store_url), None)
+    assert [features.facts(line["id"]).seconds for line in lines] == [3, 2.5]
+    [facts] = kinesight("inspect", tmp_path / "fifty", "--frame-rate", 75, "--json").lines
+    assert facts["seconds"] == 2

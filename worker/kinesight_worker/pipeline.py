@@ -66,7 +66,7 @@ class Pipeline:
         if self.features.has(*clips):
             return True
         with open_video(source, name=name, settings=self.settings) as video:
-            known_as = str(source.absolute()) if isinstance(source, Path) else name
+            known_as = str(Path(source).absolute()) if isinstance(source, VideoPath) else name
             facts = Facts(video.width, video.height, video.seconds, known_as)
             video_id = clips[0].video_id
             self.features.put_facts(video_id, facts)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from kinesight.clips import MAX_CLASSES
 from kinesight.errors import UsageError
 from kinesight.inference import model_card
 from kinesight.presets import Preset
@@ -24,6 +25,8 @@ def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
         labels = list(dict.fromkeys(label.strip() for label in labels if label.strip()))
         if len(labels) < 2:
             raise UsageError('Give two labels or more to choose between, as in "walk,run".')
+        if len(labels) > MAX_CLASSES:
+            raise UsageError(f"{len(labels):,} labels are over the limit of {MAX_CLASSES:,}.")
     digest = hashlib.sha256(json.dumps([XCLIP.key, labels]).encode()).hexdigest()[:12]
     version = f"{'zero-shot' if labels else 'kinetics400'}-{digest}"
     return cached(

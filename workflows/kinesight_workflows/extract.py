@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
-from kinesight.clips import Clip
+from kinesight.clips import Clip, VideoPath
 from kinesight.errors import KinesightError, NotFoundError
 from kinesight.features import Features
 from kinesight.jobs.subjects import discard_results, revision
@@ -26,7 +25,7 @@ class Extraction:
 
 
 def extract_clips(
-    sources: Mapping[Clip, Path | None],
+    sources: Mapping[Clip, VideoPath | None],
     features: Features,
     settings: Settings,
     on_progress: OnProgress = ignore_progress,

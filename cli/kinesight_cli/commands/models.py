@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kinesight.errors import FormatError, UsageError
-from kinesight_cli.output import JsonFlag, note, print_json, show
+from kinesight_cli import options
+from kinesight_cli.output import note, print_json, show
 
 if TYPE_CHECKING:
     from kinesight.storage.registry import Registry
@@ -19,7 +20,7 @@ Version = Annotated[str, typer.Argument(help="A version that `kinesight models` 
 
 
 @group.callback(invoke_without_command=True)
-def models(context: typer.Context, as_json: JsonFlag = False) -> None:
+def models(context: typer.Context, as_json: options.Json = False) -> None:
     """List the store's models, publish one, make one live, or roll back."""
     if not context.invoked_subcommand:
         list_models(as_json)
@@ -28,7 +29,7 @@ def models(context: typer.Context, as_json: JsonFlag = False) -> None:
 
 
 @group.command("list")
-def list_models(as_json: JsonFlag = False) -> None:
+def list_models(as_json: options.Json = False) -> None:
     """List the published models, newest first."""
     registry = _registry()
     live, published = None, registry.models()
@@ -45,20 +46,21 @@ def list_models(as_json: JsonFlag = False) -> None:
         return print_json({"live": live, "models": rows})
     if not published:
         return show("No model is published: run `kinesight train NAME` on an uploaded data set.")
-    show(f"{'':6}{'version':<28}{'published':<18}{'classes':>7}{'accuracy':>10}")
+    show(f"{'':6}{'version':<28}{'published':<18}{'classes':>7}  accuracy  of the commonest answer")
     for model in published:
-        accuracy = ((model.metrics or {}).get("test") or {}).get("rgb_only", {}).get("accuracy")
+        test = ((model.metrics or {}).get("test") or {}).get("rgb_only", {})
+        shares = (test[key] for key in ("accuracy", "majority_accuracy") if key in test)
         show(
             f"{'live' if model.version == live else '':6}{model.version:<28}"
             f"{model.published.astimezone():%Y-%m-%d %H:%M}  {len(model.classes):>7}"
-            f"{'' if accuracy is None else f'{accuracy:.1%}':>10}"
+            + "".join(f"{share:10.1%}" for share in shares)
         )
 
 
 @group.command()
 def publish(
     folder: Annotated[Path, typer.Argument(help="A model folder that `train --out` wrote.")],
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Copy a model folder into the store. It goes live only if it is the first."""
     from kinesight.storage import registry as registry_module
@@ -74,7 +76,7 @@ def publish(
 
 
 @group.command()
-def activate(version: Version, as_json: JsonFlag = False) -> None:
+def activate(version: Version, as_json: options.Json = False) -> None:
     """Make a model live. Running servers switch to it within seconds."""
     from kinesight.settings import Settings
 
@@ -85,7 +87,7 @@ def activate(version: Version, as_json: JsonFlag = False) -> None:
 
 
 @group.command()
-def rollback(as_json: JsonFlag = False) -> None:
+def rollback(as_json: options.Json = False) -> None:
     """Go back to the model that was live before."""
     _say_live(_registry().roll_back(), as_json)
 
@@ -94,7 +96,7 @@ def rollback(as_json: JsonFlag = False) -> None:
 def fetch(
     version: Version,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that does not exist yet.")],
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Copy a model out of the store, for `predict --model`."""
     registry = _registry()

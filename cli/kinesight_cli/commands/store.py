@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinesight_cli.output import JsonFlag, note, print_json, show
+from kinesight_cli import options
+from kinesight_cli.output import note, print_json, show
 
 if TYPE_CHECKING:
     from kinesight.storage.maintenance import Share
@@ -15,7 +16,7 @@ app.add_typer(group, name="store", help="See what takes the store's space, check
 
 
 @group.command()
-def usage(as_json: JsonFlag = False) -> None:
+def usage(as_json: options.Json = False) -> None:
     """Show what takes the space."""
     from dataclasses import asdict
 
@@ -42,7 +43,7 @@ def verify(
         bool,
         typer.Option("--repair", help="Rebuild what is damaged, or else drop it."),
     ] = False,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Read everything and check it against its checksum."""
     from kinesight.settings import Settings
@@ -82,7 +83,7 @@ def prune(
             help="Also remove the features that no preset and no remaining model uses.",
         ),
     ] = False,
-    as_json: JsonFlag = False,
+    as_json: options.Json = False,
 ) -> None:
     """Remove stale features, abandoned uploads and old models."""
     from dataclasses import asdict

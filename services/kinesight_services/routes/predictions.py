@@ -34,13 +34,13 @@ async def predict_upload(
         raise UsageError("Exact mode needs stored descriptors: upload the video to /v1/videos.")
 
     def compute() -> Response:
-        if query.timeline:
-            with open_video(file.file, name=name, settings=service.settings) as video:
-                if video.seconds > service.settings.inline_timeline_seconds:
-                    raise LimitError(
-                        f"{name} lasts over {service.settings.inline_timeline_seconds:g} s, so "
-                        "its timeline is a job: upload it to /v1/videos and ask there."
-                    )
+        with open_video(file.file, name=name, settings=service.settings) as video:
+            video.require_stated_rate()
+        if query.timeline and video.seconds > service.settings.inline_timeline_seconds:
+            raise LimitError(
+                f"{name} lasts over {service.settings.inline_timeline_seconds:g} s, so its "
+                "timeline is a job: upload it to /v1/videos and ask there."
+            )
         return _from_rgb(service, service.serving.predictor(query.model), file.file, name, query)
 
     return await service.serving.run(request, compute)

@@ -61,6 +61,7 @@ def upload_video(
 def _examine(form: Upload, identity: str, name: str, service: Service) -> StoredVideo:
     """Decodes only the first frame. The worker finds any damage further in."""
     with open_video(form.file.file, name=name, settings=service.settings) as video:
+        video.require_stated_rate()
         list(video.at_ticks([0]))
         return StoredVideo(
             id=identity,

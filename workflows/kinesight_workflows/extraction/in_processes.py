@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 
-from kinesight.clips import Clip
+from kinesight.clips import Clip, VideoPath
 from kinesight.errors import KinesightError, UnavailableError, VideoError
 from kinesight.features import Features
 from kinesight.jobs.crashes import MAX_TRIES, CrashError, OutOfMemoryError, given_up
@@ -32,7 +31,7 @@ _HOPELESS_CRASHES = 3
 class _Task:
     """Clips of one video, or what they have `within` some ticks. An upload has no path."""
 
-    path: Path | None
+    path: VideoPath | None
     clips: tuple[Clip, ...]
     within: range | None = None
     stop_after_seconds: float | None = None
@@ -74,7 +73,7 @@ class LocalExtraction:
 
     def run(
         self,
-        videos: Mapping[tuple[Clip, ...], Path | None],
+        videos: Mapping[tuple[Clip, ...], VideoPath | None],
         on_progress: Callable[[Sequence[Clip], float], None],
     ) -> None:
         """`on_progress` is given clips, and the fraction of their work that is dealt with."""

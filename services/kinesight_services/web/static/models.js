@@ -37,6 +37,7 @@ function figures(test) {
     test.rgb_only?.mean_average_precision === undefined ? "accuracy" : "mean_average_precision";
   const known = Object.keys(FIGURES).filter((name) => test[name]?.[measure] != null);
   if (!known.length) return null;
+  const commonest = measure === "accuracy" ? test.rgb_only?.majority_accuracy : undefined;
   return [
     hint(
       measure === "accuracy" ? "Accuracy on test clips" : "Mean average precision on test clips",
@@ -45,6 +46,7 @@ function figures(test) {
       "ul.scores",
       {},
       known.map((name) => scoreBar(FIGURES[name], test[name][measure])),
+      commonest !== undefined && scoreBar("Commonest answer", commonest),
     ),
   ];
 }

@@ -1,0 +1,112 @@
+"""A store and a model folder that release 0.1.0's own code writes open whole, and answer alike."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from kinesight import Client
+
+from .services.stack import Server, free_port, local_server
+
+ROOT = Path(__file__).resolve().parents[1]
+RELEASE = "346f502"
+MAIN = [sys.executable, "-P", "-c", "from kinesight_cli.main import main; main()"]
+QUESTIONS = [{}, {"mode": "exact"}, {"timeline": True}]
+
+
+def answers(client):
+    ids = sorted(video["id"] for video in client.videos())
+    return {
+        "videos": [client.video(id) for id in ids],
+        "rows": list(client.clips("moves")),
+        "models": list(client.models()),
+        "predictions": [client.predictions(ids[0], **question) for question in QUESTIONS],
+        "descriptors": client.descriptors(ids[0]),
+    }
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory, drawn, drawn_model):
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history lacks the commit {RELEASE}")
+    folder = tmp_path_factory.mktemp("released")
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder / "code", filter="data")
+    packages = (folder / "code" / part for part in ("", "cli", "services", "trainer", "worker"))
+    variables = {
+        "PYTHONPATH": os.pathsep.join(map(str, packages)),
+        "KINESIGHT_STORE_URL": str(folder / "store"),
+        "KINESIGHT_INDEX_DIR": str(folder / "index"),
+    }
+
+    def run(*arguments):
+        done = subprocess.run(
+            [*MAIN, *map(str, arguments)],
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def serve(*arguments):
+        port = free_port()
+        command = [*MAIN, "serve", "--port", port, *arguments]
+        return Server(command, variables, folder / f"{port}.log", port).ready()
+
+    rows = (drawn / "labels.csv").read_text().splitlines()
+    some = [row for row in rows[1:] if row.startswith(("jump", "wave")) and row[-1] in "012367"]
+    (folder / "labels.csv").write_text("\n".join([rows[0], *some]))
+    assert "--column" not in run("train", "--help")  # It is the old code that runs.
+    server = serve("--model", drawn_model)
+    try:
+        options = "--videos", drawn, "--dataset", "moves", "--server", server.url, "--wait"
+        run("upload", folder / "labels.csv", *options)
+    finally:
+        server.kill()
+    run("train", "moves", "--out", folder / "model")
+    server = serve()
+    try:
+        return SimpleNamespace(folder=folder, run=run, answers=answers(Client(server.url)))
+    finally:
+        server.kill()
+
+
+@pytest.mark.parametrize("flags", [[], ["--timeline"]])
+def test_its_model_folder_gives_the_same_answers(released, kinesight, drawn, flags):
+    arguments = "predict", *drawn.glob("*/*8.mp4"), "--model", released.folder / "model", "--json"
+    assert kinesight(*arguments, *flags).stdout == released.run(*arguments, *flags)
+
+
+def test_its_store_is_whole_and_serves_the_same(released, kinesight):
+    [report] = kinesight("store", "verify", "--json", store_url=released.folder / "store").lines
+    assert report["problems"] == []
+    server = local_server(released.folder).ready()
+    try:
+        assert len(released.answers["videos"]) == 12
+        np.testing.assert_equal(answers(Client(server.url)), released.answers)
+    finally:
+        server.kill()
+
+
+def test_its_features_train_the_same_model_with_no_extraction(released, kinesight, tmp_path):
+    store, before = released.folder / "store", released.folder / "model"
+    done = kinesight("train", "moves", "--out", tmp_path, "--json", store_url=store)
+    assert "Extracting" not in done.stderr
+    old = json.loads((before / "metrics.json").read_text())
+    assert done.lines[0]["details"]["rgb_only"]["weights"] == pytest.approx(
+        old["details"]["rgb_only"]["weights"]
+    )
+    [both] = kinesight(
+        "evaluate", "moves", "--model", before, "--model", tmp_path, "--json", store_url=store
+    ).lines
+    for model in both["models"]:
+        assert model["test"]["rgb_only"]["per_class"] == old["test"]["rgb_only"]["per_class"]
