@@ -39,7 +39,8 @@ def released(tmp_path_factory, drawn, drawn_model):
     if archive.returncode:
         pytest.skip(f"this checkout's history lacks the commit {RELEASE}")
     folder = tmp_path_factory.mktemp("released")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder / "code", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as code:
+        code.extractall(folder / "code", filter="data")
     packages = (folder / "code" / part for part in ("", "cli", "services", "trainer", "worker"))
     variables = {
         "PYTHONPATH": os.pathsep.join(map(str, packages)),

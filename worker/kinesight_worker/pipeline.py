@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from kinesight.arrays import Arrays
-from kinesight.clips import TICKS_PER_SECOND, Clip
+from kinesight.clips import TICKS_PER_SECOND, Clip, VideoPath
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
 from kinesight.sampling.chunks import working_size
