@@ -57,7 +57,7 @@ def measure(folder, clips):
         (video / "facts.json").write_text('{"width": 320, "height": 240, "seconds": 2}')
         os.utime(video, (1, 1))
     index = RandomIndex(features, folder / "index")
-    index.reconcile()
+    index.resynchronise()
 
     def search(aspect):
         assert len(list(islice(matches(index, random_vector(aspect), aspect), 10))) == 10
@@ -82,7 +82,7 @@ def measure(folder, clips):
         "motion_seconds": seconds(lambda: search("motion")),
         "first_search_after_an_upload_seconds": seconds(search_after_upload),
         "load_and_compare_with_store_seconds": seconds(
-            lambda: SearchIndex(features, folder / "index").reconcile()
+            lambda: SearchIndex(features, folder / "index").resynchronise()
         ),
         "whole_command_seconds": seconds(whole_command, 3),
     }

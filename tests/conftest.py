@@ -92,7 +92,7 @@ def weizmann_model(kinesight, data, run_folder):
 @pytest.fixture(scope="session")
 def drawn(run_folder):
     """Class folders of drawn figures, which need no ../shared. `labels.csv` tests 3 of each 9."""
-    from kinesight_cli.demo import ACTIONS, draw_clip
+    from kinesight_workflows.drawn_clips import ACTIONS, draw_clip
 
     folder, rows = run_folder / "drawn", ["path,label,split,group"]
     with FileLock(run_folder / "drawn.lock"):

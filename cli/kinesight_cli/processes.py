@@ -18,7 +18,7 @@ from kinesight.storage.registry import Registry
 from kinesight.store import Store
 from kinesight_workflows.executors.local import LocalQueue, Process, process_count
 from kinesight_workflows.extras import require_extras
-from kinesight_workflows.text_queries import text_embedder
+from kinesight_workflows.search import text_embedder
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from kinesight.clips import Clip, Example
-from kinesight.datasets.similarity import alike_pairs, describe
+from kinesight.datasets.similarity import describe, similar_pairs
 from kinesight.datasets.splits import DisjointSets
 
 _SAME_SCENE = 0.85
@@ -119,7 +119,7 @@ def _gather(
     examples: Sequence[Example], vectors: np.ndarray, greys: np.ndarray, sides: Mapping[str, str]
 ) -> tuple[_Groups, list[str]]:
     """From the surest evidence to the weakest. Also gives the classes split within a scene."""
-    pairs, similarity = alike_pairs(vectors)
+    pairs, similarity = similar_pairs(vectors)
     sure = pairs[similarity >= _SAME_SCENE].tolist()
     weak = pairs[(similarity < _SAME_SCENE) & (similarity >= _PERHAPS_SAME_SCENE)].tolist()
     copies = [p for p in sure if np.ptp(greys[p], axis=0).max() <= _COPY_GREY_LEVELS]

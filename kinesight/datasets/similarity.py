@@ -34,7 +34,7 @@ def describe(jpeg: bytes) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(vector, dtype=np.float32), grey.ravel()
 
 
-def alike_pairs(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def similar_pairs(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(P, 2) row numbers and their (P,) similarity, most alike first. Time grows as N log N.
 
     Each row is paired with its best matches among earlier rows. Unlike plain nearest neighbours,

@@ -13,8 +13,8 @@ from kinesight.errors import DataError
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
-# The bounds, as multiples of those shares, on how much of one class chance may take.
-_MOST_BY_CHANCE, _LEAST_BY_CHANCE = 2, 0.25
+# The most and the least of one class that is held out, as multiples of those shares.
+_MOST_HELD_OUT, _LEAST_HELD_OUT = 2, 0.25
 # No group is held out if less than this share of one of its classes would be left.
 _LEAST_KEPT_SHARE = 0.2
 
@@ -69,7 +69,8 @@ def assign_splits(
         return any(examples[i].split == "train" for i in unit)
 
     def draw(unit: list[int], side: Split) -> float:
-        """Under 0 or from 1 up where the unit's side is not left to chance."""
+        """A random number from 0 to 1. It is under 0 for a unit that was tested before, over 1
+        for one that was trained on, and over 2 for one that the user marked for training."""
         first = min((examples[i] for i in unit), key=lambda e: (e.name, e.clip.video_id))
         names = {examples[i].group for i in unit} - made_up
         chance = stable_random(seed, side, min(map(str, names), default=first.clip.video_id))
@@ -159,8 +160,8 @@ def _hold_out(
         after = {label: (taken[label] + n) / totals[label] for label, n in unit.items()}
         left = {label: totals[label] - taken[label] - n for label, n in unit.items()}
         is_spare = all(n >= max(least_kept, _LEAST_KEPT_SHARE * totals[c]) for c, n in left.items())
-        is_needed = any(taken[c] < _LEAST_BY_CHANCE * share * totals[c] for c in unit)
-        is_excess = any(each > _MOST_BY_CHANCE * share for each in after.values())
+        is_needed = any(taken[c] < _LEAST_HELD_OUT * share * totals[c] for c in unit)
+        is_excess = any(each > _MOST_HELD_OUT * share for each in after.values())
         is_drawn = bool(unit) and drawn < share and not is_excess
         if is_spare and (drawn < 0 or is_needed or is_drawn):
             taken.update(unit)

@@ -36,7 +36,7 @@ def read_features(
     frames = np.array([rows[a:b].mean(0, np.float32) for a, b in zip(starts, stops, strict=True)])
     if not np.isfinite(frames).all():
         raise DataError(f"{file} holds values that are not finite.")
-    # The scale of such features is anyone's guess, and the trainer keeps them in half precision.
+    # Such features can have any scale, which might overflow the trainer's half precision.
     return {"frames": frames / (np.linalg.norm(frames, axis=1).mean() + 1e-12)}
 
 

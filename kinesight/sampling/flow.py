@@ -25,7 +25,7 @@ class MotionSpec(Spec):
 
 
 class CoarseFlow:
-    """Keeps buffers between calls, so one thread only."""
+    """Keeps buffers between calls, so it must not be shared between threads."""
 
     def __init__(self) -> None:
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)

@@ -24,7 +24,7 @@ def interest(steps: np.ndarray) -> np.ndarray:
 def crop(
     picture: np.ndarray, where: np.ndarray, size_wh: tuple[int, int], *, zoom: bool
 ) -> np.ndarray:
-    """The part of a picture round most of a map's mass: as much as fits, or with `zoom` less."""
+    """Crops round most of the map's mass: as wide as the picture allows, or closer with `zoom`."""
     whole, shape = np.array(picture.shape[1::-1]), np.array(size_wh)
     spans = np.array([_middle_span(where.sum(axis=axis)) for axis in (0, 1)]) * whole[:, None]
     scale = (whole / shape).min()

@@ -66,10 +66,10 @@ class SearchIndex:
         return len(self._rows.get("ticks", ()))
 
     def touch(self, video_id: str) -> None:
-        """Has the next search look at this video again, without waiting for `reconcile`."""
+        """Has the next search look at this video again, without waiting for `resynchronise`."""
         self._touched.add(video_id)
 
-    def reconcile(self, on_backlog: Callable[[int], None] = lambda videos: None) -> None:
+    def resynchronise(self, on_backlog: Callable[[int], None] = lambda videos: None) -> None:
         """Catches up with the whole store, reading only the videos that have changed."""
         self._load()
         now = self._current_stamps()

@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from kinesight.specs.base import Spec, Weights
+from kinesight.specs.base import Checkpoint, Spec
 
 # These give one vector for a whole clip. The others keep a vector for each frame.
 VIDEO_NETWORKS = ("transformers", "torchvision")
-DETR_WEIGHTS = Weights(
+DETR_CHECKPOINT = Checkpoint(
     repository="facebook/detr-resnet-50", revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 )
 
@@ -20,7 +20,7 @@ class PersonCrop(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    detector: Weights = DETR_WEIGHTS
+    detector: Checkpoint = DETR_CHECKPOINT
     size_wh: tuple[PositiveInt, PositiveInt] = (224, 224)
 
 
@@ -29,7 +29,7 @@ class BackboneSpec(Spec):
 
     name: Literal["xclip", "timm", "transformers", "torchvision"]
     version: int = 2
-    weights: Weights
+    weights: Checkpoint
     frames: int = Field(ge=1, le=64)
     size_wh: tuple[PositiveInt, PositiveInt] = (224, 224)
     # Whether each frame is cropped round what moves, or to its middle.
@@ -71,7 +71,7 @@ class FeatureFiles(BackboneSpec):
     """No network: `folder` has an .npy of shape (time, `width`) for each video."""
 
     name: Literal["files"] = "files"  # type: ignore[assignment]
-    weights: Weights = Weights(repository="", revision="")
+    weights: Checkpoint = Checkpoint(repository="", revision="")
     frames: int = Field(default=8, ge=1, le=64)
     person: None = None
     folder: Path
@@ -95,7 +95,7 @@ class FeatureFiles(BackboneSpec):
 
 XCLIP = BackboneSpec(
     name="xclip",
-    weights=Weights(
+    weights=Checkpoint(
         repository="microsoft/xclip-base-patch32",
         revision="a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
     ),
@@ -104,7 +104,7 @@ XCLIP = BackboneSpec(
 XCLIP_ONE_FRAME = XCLIP.model_copy(update={"frames": 1})
 RESNET18 = BackboneSpec(
     name="timm",
-    weights=Weights(
+    weights=Checkpoint(
         repository="timm/resnet18.a1_in1k", revision="491b427b45c94c7fb0e78b5474cc919aff584bbf"
     ),
     frames=3,

@@ -20,7 +20,7 @@ class Spec(BaseModel):
         return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]}"
 
 
-class Weights(BaseModel):
+class Checkpoint(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     repository: str

@@ -13,8 +13,14 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UsageError
-from kinesight.specs.backbones import DETR_WEIGHTS, RESNET18, XCLIP, XCLIP_ONE_FRAME, BackboneSpec
-from kinesight.specs.base import Spec, Weights
+from kinesight.specs.backbones import (
+    DETR_CHECKPOINT,
+    RESNET18,
+    XCLIP,
+    XCLIP_ONE_FRAME,
+    BackboneSpec,
+)
+from kinesight.specs.base import Checkpoint, Spec
 
 Rate = Annotated[float, Field(gt=0, le=TICKS_PER_SECOND)]
 Side = Annotated[int, Field(ge=32, le=1600)]
@@ -44,7 +50,7 @@ class BoxSpec(TeacherSpec):
 
     family = "odf"
     frames_per_second: Rate = 1.0
-    classifier: Weights = RESNET18.weights
+    classifier: Checkpoint = RESNET18.weights
     crop_side: Side = 96
 
 
@@ -59,7 +65,7 @@ class Detector(DetectorSpec):
     """An object detector from Hugging Face that was trained on COCO."""
 
     name: Literal["detector"] = "detector"
-    weights: Weights = DETR_WEIGHTS
+    weights: Checkpoint = DETR_CHECKPOINT
 
     @property
     def title(self) -> str:
@@ -148,7 +154,7 @@ class Pose(TeacherSpec):
 
     family = "pose"
     name: Literal["pose"] = "pose"
-    weights: Weights
+    weights: Checkpoint
     people: AnyDetector = DETR
     max_people: PositiveInt = 2
     frames_per_second: Rate = 5.0
@@ -167,7 +173,7 @@ class Attention(TeacherSpec):
 
     family = "sdf"
     name: Literal["attention"] = "attention"
-    weights: Weights = Weights(
+    weights: Checkpoint = Checkpoint(
         repository="facebook/dinov2-small", revision="ed25f3a31f01632728cabb09d1542f84ab7b0056"
     )
     frames_per_second: Rate = 1.0
@@ -257,7 +263,7 @@ class FlowFeatures(FlowSpec):
 
     family = "off"
     name: Literal["off"] = "off"
-    weights: Weights = RESNET18.weights
+    weights: Checkpoint = RESNET18.weights
     frames_per_second: Rate = 5.0
     frame_side: Side = 160
 

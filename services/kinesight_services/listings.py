@@ -68,13 +68,13 @@ class Listings:
             raise UsageError(f"The index cannot be kept in {folder}: {error}.") from None
 
     def refresh(self, keys: Iterable[str]) -> None:
-        """Reads these keys again. A failure only delays the lists until the next `reconcile`."""
+        """Reads these keys again. After a failure, the lists lag until `resynchronise`."""
         try:
             self._apply([self._read(key) for key in keys])
         except (UnavailableError, StoreRefusedError) as error:
             log.warning("The lists lag behind the store: %s", error)
 
-    def reconcile(self) -> None:
+    def resynchronise(self) -> None:
         """Catches up with whatever other processes have written or deleted."""
         with self._transaction() as database:
             database.execute("DELETE FROM listed")

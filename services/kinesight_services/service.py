@@ -53,7 +53,7 @@ class Service:
         self.features = Features(store, preset_named(settings.preset))
         if is_api:
             index_dir = settings.index_dir or settings.cache_dir / "index"
-            self.index, self.search = (
+            self.listings, self.search = (
                 Listings(store, index_dir),
                 SearchIndex(self.features, index_dir),
             )
@@ -68,7 +68,7 @@ class Service:
             return up_to_date(self.store, job)
         log.info("%s queued %s", log_prefix(job.id), job.kind)
         if self.is_api:
-            self.index.refresh([job_key(job.id)])
+            self.listings.refresh([job_key(job.id)])
         try:
             if self.dispatcher:
                 self.dispatcher.send(job.id, urgent=job.is_urgent)
@@ -84,7 +84,7 @@ class Service:
                 log.info("%s cancelled", log_prefix(job_id))
                 self.metrics.jobs.labels(job.kind, "cancelled").inc()
                 if self.is_api:
-                    self.index.refresh([job_key(job_id)])
+                    self.listings.refresh([job_key(job_id)])
             return self.jobs.get(job_id)
 
     def lock(self, subject: str) -> threading.Lock:
@@ -96,7 +96,7 @@ class Service:
         """Brings what workers have finished into the index and the metrics."""
         with self._reports_lock:
             for key, job_id in self.jobs.notes("reports"):
-                self.index.refresh([job_key(job_id)])
+                self.listings.refresh([job_key(job_id)])
                 self.search.touch(subject_of(job_id))
                 with suppress(ValidationError):
                     self.metrics.count(Report.model_validate_json(self.store.find(key) or b""))
@@ -110,8 +110,8 @@ class Service:
         if self.is_api and self.dispatcher:
             upkeep = [
                 partial(self._sweep, Sweeper(self.store, self.dispatcher, self.settings)),
-                partial(self._unhurried, self.index.reconcile, stop),
-                partial(self._unhurried, self.search.reconcile, stop),
+                partial(self._unhurried, self.listings.resynchronise, stop),
+                partial(self._unhurried, self.search.resynchronise, stop),
             ]
             chores |= dict.fromkeys([*upkeep, self.collect_reports], self.settings.sweep_seconds)
         for chore, seconds in chores.items():
@@ -127,9 +127,9 @@ class Service:
         self.metrics.queue_depth.set(sweep.waiting)
         self.metrics.lost_workers.inc(sweep.deaths)
 
-    def _unhurried(self, reconcile: Callable[[], None], stop: threading.Event) -> None:
+    def _unhurried(self, resynchronise: Callable[[], None], stop: threading.Event) -> None:
         began = time.monotonic()
-        reconcile()
+        resynchronise()
         # However large the store, listing it takes at most a twentieth of the time.
         stop.wait(max(self.settings.index_seconds, 20 * (time.monotonic() - began)))
 

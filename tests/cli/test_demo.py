@@ -2,7 +2,7 @@ import json
 import re
 import shlex
 
-from kinesight_cli.demo import draw_clip
+from kinesight_workflows.drawn_clips import draw_clip
 
 
 def test_the_demo_learns_its_figures_and_names_an_unseen_one(kinesight, tmp_path):

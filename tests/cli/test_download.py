@@ -7,9 +7,9 @@ import pytest
 
 from kinesight.errors import NotFoundError
 from kinesight.specs.backbones import RESNET18
-from kinesight.specs.base import Weights
-from kinesight_cli.demo import draw_clip
+from kinesight.specs.base import Checkpoint
 from kinesight_worker.networks.checkpoints import download
+from kinesight_workflows.drawn_clips import draw_clip
 
 
 @pytest.fixture
@@ -68,12 +68,12 @@ def test_a_model_out_of_reach_gets_one_sentence(kinesight, tmp_path, monkeypatch
 def test_a_checkpoint_may_be_a_folder(tmp_path):
     folder = download(RESNET18.weights)
     assert (folder / "model.safetensors").is_file()
-    assert download(Weights(repository=str(folder), revision="mine")) == folder
+    assert download(Checkpoint(repository=str(folder), revision="mine")) == folder
     with pytest.raises(NotFoundError, match="does not exist"):
-        download(Weights(repository=str(tmp_path / "absent"), revision="mine"))
+        download(Checkpoint(repository=str(tmp_path / "absent"), revision="mine"))
 
 
 def test_revisions_that_start_alike_share_no_export():
     named = [("a", "checkpoint-2026-01"), ("a", "checkpoint-2026-02"), ("b", "checkpoint-2026-02")]
-    assert len({Weights(repository=a, revision=b).short_revision for a, b in named}) == 3
+    assert len({Checkpoint(repository=a, revision=b).short_revision for a, b in named}) == 3
     assert RESNET18.weights.short_revision == "491b427b45c9"

@@ -8,7 +8,7 @@ import pytest
 from kinesight.clips import Clip, Example
 from kinesight.datasets.labels import read_labels
 from kinesight.datasets.scenes import group_by_scene
-from kinesight.datasets.similarity import alike_pairs
+from kinesight.datasets.similarity import similar_pairs
 from kinesight.datasets.splits import assign_splits
 from kinesight.video import open_video
 
@@ -110,5 +110,5 @@ def test_given_groups_and_test_clips_are_left_alone(weizmann):
 def test_twins_are_found_among_more_clips_than_are_compared_at_once():
     random = np.random.default_rng(0)
     vectors = np.tile(random.normal(size=(2500, 64)), (2, 1)) + random.normal(0, 0.2, (5000, 64))
-    pairs, similarity = alike_pairs(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    pairs, similarity = similar_pairs(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
     assert np.sum(np.ptp(pairs[similarity > 0.85], axis=1) == 2500) > 2480

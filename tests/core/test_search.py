@@ -56,7 +56,7 @@ def found(index, **options):
 def test_the_index_follows_the_store_across_restarts(features, tmp_path):
     def after_restart():
         index = SearchIndex(features, tmp_path / "index")
-        index.reconcile()
+        index.resynchronise()
         return found(index)
 
     assert after_restart() == []
@@ -78,7 +78,7 @@ def test_an_unchanged_store_is_not_read_again(features, tmp_path):
     store_clip(features, "a", [1, 0])
     backlogs = []
     for _ in range(2):
-        SearchIndex(features, tmp_path).reconcile(backlogs.append)
+        SearchIndex(features, tmp_path).resynchronise(backlogs.append)
     assert backlogs == [1]
 
 

@@ -37,7 +37,7 @@ def test_the_index_follows_whatever_others_do_to_the_store(tmp_path_factory, rou
             )
             videos.add(id)
             rows[dataset, id] = labels
-        index.reconcile()
+        index.resynchronise()
 
         listed = index.videos(status=None, running=[], cursor=None, limit=9).items
         assert {video.id for video in listed} == videos

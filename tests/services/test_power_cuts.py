@@ -124,7 +124,7 @@ def test_what_can_be_rebuilt_heals_when_it_is_read(site, tmp_path):
     site.harm("kinesight-store.json")
     store = Store(site.store.url)
     listings = Listings(store, tmp_path)
-    listings.reconcile()
+    listings.resynchronise()
     [listed] = listings.videos(status=None, running=[], cursor=None, limit=9).items
     assert listed.model_dump(exclude={"uploaded", "status"}) == site.video.model_dump(
         exclude={"uploaded"}

@@ -137,7 +137,7 @@ def test_folder_markers_are_not_listed(storage, tmp_path):
         signed(storage, "PUT", f"bucket/store/{folder}/")
     assert (store.keys("features"), store.keys("labels")) == ([], ["labels/empty"])
     assert not {"features", "labels"} & set(store.keys(""))
-    SearchIndex(Features(store, PRESETS["fast"]), tmp_path).reconcile()
+    SearchIndex(Features(store, PRESETS["fast"]), tmp_path).resynchronise()
 
 
 def test_sending_may_take_longer_than_the_wait_for_an_answer(proxy, monkeypatch):

@@ -17,7 +17,7 @@ from kinesight.specs.teachers import THUMBNAILS
 from kinesight.store import Store
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.report import write_report
-from kinesight_trainer.report.mistakes import Verdicts
+from kinesight_trainer.report.mistakes import Answers
 from kinesight_trainer.train import Outcome, Scored
 
 CLIPS = [Clip(f"{number:064x}") for number in range(8)]
@@ -187,5 +187,5 @@ def test_confusion_is_sklearns(pairs):
     truth, said = np.transpose(pairs)
     task = Task("single", tuple("abcd"))
     test = scored([task.classes[n] for n in truth], np.eye(4)[said])
-    [matrix] = Verdicts.of(outcome_of(task, test), test).confusions()
+    [matrix] = Answers.of(outcome_of(task, test), test).confusions()
     assert (matrix.counts == confusion_matrix(truth, said, labels=range(4))).all()

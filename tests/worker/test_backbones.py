@@ -21,7 +21,7 @@ from kinesight.specs.backbones import (
     FusedBackbone,
     PersonCrop,
 )
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight.video import open_video
 from kinesight_worker.backbones import Backbone
 from kinesight_worker.backbones.person import PersonCropper
@@ -48,7 +48,7 @@ def test_a_hugging_face_video_model(tmp_path):
     model.save_pretrained(tmp_path / "model")
     scaling = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
     (tmp_path / "model" / "preprocessor_config.json").write_text(json.dumps(scaling))
-    weights = Weights(repository=str(tmp_path / "model"), revision="0")
+    weights = Checkpoint(repository=str(tmp_path / "model"), revision="0")
 
     frames = encode(tmp_path, name="transformers", weights=weights)
     expected = model(torch.tensor(PIXELS).permute(0, 3, 1, 2)[None] / 255 * 4 - 2).logits
@@ -66,12 +66,14 @@ def test_a_torchvision_video_network(tmp_path, monkeypatch):
     last_layer, expected = model.fc, model(scaling(torch.tensor(PIXELS).permute(0, 3, 1, 2))[None])
     monkeypatch.setattr(torchvision.models, "get_model", lambda *arguments, **options: model)
 
-    weights = Weights(repository="mc3_18", revision="KINETICS400_V1")
+    weights = Checkpoint(repository="mc3_18", revision="KINETICS400_V1")
     frames = encode(tmp_path, name="torchvision", weights=weights)
     assert frames.shape == (1, 512)
     assert_allclose(last_layer(torch.tensor(frames)), expected, atol=1e-3)
     with pytest.raises(UsageError, match=r"r3d_18.*not resnet18"):
-        encode(tmp_path, name="torchvision", weights=Weights(repository="resnet18", revision="0"))
+        encode(
+            tmp_path, name="torchvision", weights=Checkpoint(repository="resnet18", revision="0")
+        )
 
 
 def test_a_person_crop_follows_the_walker_and_keeps_an_empty_scene_whole(data):

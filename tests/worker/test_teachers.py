@@ -16,7 +16,7 @@ from kinesight.errors import UnavailableError, UsageError
 from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.specs.backbones import RESNET18
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight.specs.box_labels import BOX_LABELS, COCO_NAMES, PERSON
 from kinesight.specs.teachers import (
     ATTENTION,
@@ -88,7 +88,7 @@ def checkpoint(tmp_path, monkeypatch):
     def save(model, preprocessing):
         model.save_pretrained(tmp_path / "model")
         (tmp_path / "model" / "preprocessor_config.json").write_text(json.dumps(preprocessing))
-        ours = Weights(repository="tests/random", revision="0")
+        ours = Checkpoint(repository="tests/random", revision="0")
         for module in (weights_module, modules):
             monkeypatch.setattr(
                 module, "download", lambda w, **_: tmp_path / "model" if w == ours else download(w)

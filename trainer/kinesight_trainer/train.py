@@ -104,7 +104,7 @@ def train(
 
 
 def _divide(examples: Sequence[Example]) -> tuple[list[Example], list[Example], list[Example]]:
-    """Labelled, unlabelled and test clips, in an order that owes nothing to the label file's."""
+    """Labelled, unlabelled and test clips, sorted so that the order of rows has no effect."""
     fitted = [example for example in examples if example.split != "test"]
     fitted.sort(key=lambda e: (e.clip.video_id, e.clip.start or 0, e.clip.end or 0))
     unlabelled = [replace(example, split="train") for example in fitted if not example.labels]

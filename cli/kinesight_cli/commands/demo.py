@@ -74,7 +74,7 @@ def _claim(out: Path) -> None:
 
 
 def _draw_clips(out: Path) -> Path:
-    from kinesight_cli.demo import ACTIONS, draw_clip
+    from kinesight_workflows.drawn_clips import ACTIONS, draw_clip
 
     clips = [(action, n) for action in ACTIONS for n in range(1, _CLIPS_PER_ACTION + 1)]
     for done, (action, number) in enumerate(clips, 1):

@@ -54,7 +54,7 @@ def save_labels(
 
     # Only a request that gives the labels can stand in for a row that is damaged.
     row = service.catalogue.change_row(dataset, clip, edited, replace_damaged="labels" in changes)
-    service.index.refresh([blank.key])
+    service.listings.refresh([blank.key])
     return row or blank
 
 
@@ -87,7 +87,7 @@ def remove_from_dataset(
         if not service.store.exists(key):
             raise NotFoundError(f"The data set {row.dataset!r} has no such clip of {video.name}.")
         service.catalogue.change_row(row.dataset, clip, lambda _: None, replace_damaged=True)
-        service.index.refresh([key])
+        service.listings.refresh([key])
 
 
 @router.get("/datasets")
@@ -95,7 +95,7 @@ def list_datasets(
     service: CurrentService, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[Dataset]:
     """The data sets, with the number of clips under each label."""
-    return service.index.datasets(cursor=cursor, limit=limit)
+    return service.listings.datasets(cursor=cursor, limit=limit)
 
 
 @router.patch("/datasets/{name}")
@@ -117,4 +117,6 @@ def list_clips(
     cursor: Cursor = None,
 ) -> Page[LabelledClip]:
     """A data set's clips: all, those with a label, or those with none."""
-    return service.index.clips(name, label=label, unlabelled=unlabelled, cursor=cursor, limit=limit)
+    return service.listings.clips(
+        name, label=label, unlabelled=unlabelled, cursor=cursor, limit=limit
+    )

@@ -40,7 +40,7 @@ def ready(service: CurrentService) -> Health:
     except (UnavailableError, StoreRefusedError):
         # This route needs no key, so it does not say where the store is.
         raise UnavailableError("The store takes no writes.") from None
-    if not service.index.complete.is_set():
+    if not service.listings.complete.is_set():
         raise UnavailableError("The lists are still being built from the store.")
     return Health()
 

@@ -49,7 +49,7 @@ def upload_video(
             clip = form.clip_of(video)
             if not known or not service.catalogue.is_whole(known):
                 service.catalogue.add(video, content)
-                service.index.refresh([record_key(video.id)])
+                service.listings.refresh([record_key(video.id)])
                 log.info("video=%s stored %r, %d bytes", video.id, name, video.bytes)
             if form.dataset or form.label or form.split or form.group:
                 save_labels(service, form.labelling(), video, name)
@@ -81,14 +81,14 @@ def list_videos(
     """The stored videos, newest first."""
     claimed = {job_id for _, job_id in service.jobs.notes("claims")}
     # A job that has ended has a report, or else still has its claim.
-    service.index.refresh(map(job_key, claimed))
+    service.listings.refresh(map(job_key, claimed))
     service.collect_reports()
     running = set(map(subject_of, claimed))
-    page = service.index.videos(status=status, running=running, cursor=cursor, limit=limit)
+    page = service.listings.videos(status=status, running=running, cursor=cursor, limit=limit)
     # A video whose job was lost in a power cut would otherwise be listed as queued for ever.
-    for id in service.index.without_jobs([video.id for video in page.items]):
+    for id in service.listings.without_jobs([video.id for video in page.items]):
         with suppress(NotFoundError):
-            service.index.refresh(job_key(job.id) for job in _extractions(service, id))
+            service.listings.refresh(job_key(job.id) for job in _extractions(service, id))
     return page
 
 
@@ -137,6 +137,6 @@ def delete_video(id: str, service: CurrentService) -> None:
         keys = service.catalogue.label_keys(id)
         keys += [job_key(job.id) for job in service.jobs.of_video(id)]
         service.catalogue.delete(id)
-        service.index.refresh([record_key(id), *keys])
+        service.listings.refresh([record_key(id), *keys])
         service.search.touch(id)
     log.info("video=%s deleted", id)

@@ -118,6 +118,8 @@ def _uploaded_matches(
 def _unlabelled(service: Service, dataset: str) -> Iterator[LabelledClip]:
     cursor: str | None = ""
     while cursor is not None:
-        page = service.index.clips(dataset, label=None, unlabelled=True, cursor=cursor, limit=1000)
+        page = service.listings.clips(
+            dataset, label=None, unlabelled=True, cursor=cursor, limit=1000
+        )
         yield from page.items
         cursor = page.next

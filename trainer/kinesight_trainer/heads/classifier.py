@@ -15,11 +15,11 @@ from kinesight_trainer.heads.ridge import (
     held_out_predictions,
     joint_kernel,
 )
-from kinesight_trainer.heads.self_training import held_out_with_guesses, with_guesses
+from kinesight_trainer.heads.self_training import held_out_with_pseudo_labels, with_pseudo_labels
 
 _SEARCH_CLIPS = 1200
 _SEARCH_STEPS = 30
-_MOST_GUESSES = 1500
+_MOST_PSEUDO_LABELS = 1500
 # How far, in natural logarithms, a weight is expected to stray from where it starts. With few
 # clips the weights therefore stay put, and with many they follow the evidence.
 _WEIGHT_SPREAD = 1.0
@@ -35,7 +35,7 @@ class Labels:
 
     @property
     def validating(self) -> np.ndarray:
-        """The clips that are held out in their turn, and whose class others then still teach."""
+        """The clips that some fold holds out while their class still has training clips."""
         taught = np.zeros(len(self.truth), bool)
         for fold in set(self.folds.tolist()) - {NEVER_HELD_OUT}:
             inside = self.folds == fold
@@ -77,29 +77,29 @@ def fit_classifier(blocks: Blocks, first_weights: dict[str, float], labels: Labe
         standardised, weights, targets, task.clip_weights(truth), labels.folds
     )
     unlabelled = np.arange(len(truth), len(blocks[next(iter(weights))]))
-    # Guesses pay where labels are few, and most clips have none.
-    if task.name == "single" and len(truth) < min(len(unlabelled), _MOST_GUESSES):
-        guessing = _fit_with_guesses(standardised, weights, labels, unlabelled)
-        if not _is_clearly_worse(guessing[1], held_out, labels):
-            linear, held_out = guessing
+    # Self-training helps where labels are few and most clips have none.
+    if task.name == "single" and len(truth) < min(len(unlabelled), _MOST_PSEUDO_LABELS):
+        self_trained = _fit_self_trained(standardised, weights, labels, unlabelled)
+        if not _is_clearly_worse(self_trained[1], held_out, labels):
+            linear, held_out = self_trained
     slope, shift = calibration(held_out, labels)
     return Classifier(linear.scaled(slope, shift), weights, slope * held_out + shift, curve)
 
 
-def _fit_with_guesses(
+def _fit_self_trained(
     blocks: dict[str, Standardised],
     block_weights: dict[str, float],
     labels: Labels,
     unlabelled: np.ndarray,
 ) -> tuple[Linear, np.ndarray]:
-    rows = np.concatenate([np.arange(len(labels.truth)), _sample(unlabelled, _MOST_GUESSES)])
+    rows = np.concatenate([np.arange(len(labels.truth)), _sample(unlabelled, _MOST_PSEUDO_LABELS)])
     kernel = joint_kernel(blocks, block_weights, rows)
     truth = torch.tensor(labels.truth).float()
     clip_weights = torch.tensor(labels.task.clip_weights(labels.truth))
-    targets, weights = with_guesses(kernel, truth, clip_weights)
+    targets, weights = with_pseudo_labels(kernel, truth, clip_weights)
     no_folds = np.full(len(rows), NEVER_HELD_OUT)
     linear, _ = fit_ridge(blocks, block_weights, targets.numpy(), weights.numpy(), no_folds, rows)
-    return linear, held_out_with_guesses(kernel, truth, clip_weights, labels.folds).numpy()
+    return linear, held_out_with_pseudo_labels(kernel, truth, clip_weights, labels.folds).numpy()
 
 
 def _is_clearly_worse(outputs: np.ndarray, rival: np.ndarray, labels: Labels) -> bool:
@@ -114,7 +114,7 @@ def _sample(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def calibration(held_out: np.ndarray, labels: Labels) -> tuple[float, np.ndarray]:
-    """The slope and shift that make held-out outputs into the logits of honest probabilities."""
+    """The slope and shift that make held-out outputs into calibrated logits."""
     curve, outputs, validating = (
         _Calibration(labels.truth),
         torch.tensor(held_out),
@@ -134,7 +134,7 @@ def calibration(held_out: np.ndarray, labels: Labels) -> tuple[float, np.ndarray
 
 
 class _Calibration(torch.nn.Module):
-    """Shrinkage holds rare classes back the most, so their logits may be lifted."""
+    """Temperature scaling, with a bias for rare classes, which shrinkage holds back the most."""
 
     _USUAL = torch.tensor([2.0, 0.5, 0.0])
 

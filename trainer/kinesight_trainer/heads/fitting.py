@@ -75,7 +75,7 @@ def fit_models(data: TrainingData, recipe: Recipe) -> Models:
 
 
 def _is_worse(model: Fitted, probe: Fitted, labels: Labels) -> bool:
-    """By over two standard errors: on a few dozen clips, smaller gaps come and go by chance."""
+    """Whether its loss is higher by over two standard errors. Smaller gaps are often chance."""
     truth = torch.tensor(labels.truth).float()
     own, probes = (labels.task.losses(torch.tensor(m.held_out), truth) for m in (model, probe))
     gaps = ((own - probes).numpy() * labels.task.clip_weights(labels.truth))[labels.validating]

@@ -23,7 +23,7 @@ _MOST_SLICES_PER_CLIP = 12
 _BATCH_SLICES = 8
 _EPOCHS = 3
 _FEWEST_UPDATES, _MOST_UPDATES = 200, 1200
-# Labels are one fact a clip, which is soon learned by heart.
+# A clip has only one label, so a larger weight would soon overfit.
 _LABEL_LOSS_WEIGHT = 0.02
 _CODEBOOK_ROWS = 30_000
 _CURVE_POINTS = 20

@@ -34,8 +34,8 @@ def write_report(path: Path, outcome: Outcome, features: Features, cost: float |
     )
     templates.filters["percent"] = _percent
     templates.globals.update(thumbnail=thumbnail, line_chart=line_chart)
-    tested = mistakes.Verdicts.of(outcome, outcome.test)
-    suspects = mistakes.Verdicts.of(outcome, outcome.validation).likely_wrong_labels()
+    tested = mistakes.Answers.of(outcome, outcome.test)
+    suspects = mistakes.Answers.of(outcome, outcome.validation).likely_wrong_labels()
     classes = mistakes.weakest_first(outcome.metrics["test"]["rgb_only"]["per_class"])
     details = outcome.metrics["details"]["rgb_only"]
     page = templates.get_template("report.html").render(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kinesight_trainer.report.mistakes import Verdicts
+from kinesight_trainer.report.mistakes import Answers
 
 Figures = dict[str, Any]
 
@@ -15,7 +15,7 @@ _FEW_CLIPS_PER_CLASS = 20
 
 
 def advice(
-    metrics: Figures, tested: Verdicts, classes: list[Figures], suspects: int
+    metrics: Figures, tested: Answers, classes: list[Figures], suspects: int
 ) -> list[tuple[str, str]]:
     """Pairs of what to do and why, the most pressing first. `classes` starts with the weakest."""
     found = [
@@ -28,7 +28,7 @@ def advice(
     return [*found[: _MOST_SENTENCES - 1], last]
 
 
-def _on_trust(metrics: Figures, tested: Verdicts) -> Iterator[tuple[str, str]]:
+def _on_trust(metrics: Figures, tested: Answers) -> Iterator[tuple[str, str]]:
     accuracy = metrics["test"]["rgb_only"]["accuracy"]
     unknown = {label for e in tested.examples for label in e.labels} - {*tested.task.classes}
     if unknown:
@@ -46,9 +46,7 @@ def _on_trust(metrics: Figures, tested: Verdicts) -> Iterator[tuple[str, str]]:
         )
 
 
-def _on_labels(
-    tested: Verdicts, classes: list[Figures], suspects: int
-) -> Iterator[tuple[str, str]]:
+def _on_labels(tested: Answers, classes: list[Figures], suspects: int) -> Iterator[tuple[str, str]]:
     if suspects:
         yield (
             f"Check {_count(suspects, 'label')}.",
@@ -65,7 +63,7 @@ def _on_labels(
         )
 
 
-def _on_amount(metrics: Figures, tested: Verdicts) -> Iterator[tuple[str, str]]:
+def _on_amount(metrics: Figures, tested: Answers) -> Iterator[tuple[str, str]]:
     served = metrics["test"]["rgb_only"]
     low, high = served["accuracy_interval"]
     if high - low > _WIDE_INTERVAL:

@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 from kinesight.clips import Example
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features
-from kinesight_trainer.report.mistakes import Verdicts
+from kinesight_trainer.report.mistakes import Answers
 from kinesight_trainer.train import Outcome
 
 _FEWEST_CLIPS, _MOST_CLIPS = 5, 500
@@ -29,7 +29,7 @@ class Dot:
 
 def clip_map(outcome: Outcome, features: Features) -> dict[str, list[Dot]]:
     """Each first label's dots. Only clips that were scored while held out are placed."""
-    sides = [Verdicts.of(outcome, scored) for scored in (outcome.validation, outcome.test)]
+    sides = [Answers.of(outcome, scored) for scored in (outcome.validation, outcome.test)]
     examples = [example for side in sides for example in side.examples]
     if len(examples) < _FEWEST_CLIPS:
         return {}

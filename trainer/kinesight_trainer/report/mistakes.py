@@ -10,7 +10,7 @@ from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import decisions
 from kinesight_trainer.train import Outcome, Scored
 
-# A label is doubted when the model's answer outscores it by this much.
+# A label is listed as likely wrong when the model's answer outscores it by this much.
 _DOUBTING_MARGIN = 0.5
 _MATRIX_CLASSES = 24
 
@@ -37,7 +37,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Answers:
     """The served model's answers for some clips. The arrays are (clips, classes)."""
 
     task: Task

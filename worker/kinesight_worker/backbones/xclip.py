@@ -8,13 +8,13 @@ from torch.nn.functional import layer_norm, normalize
 from transformers import XCLIPModel
 
 from kinesight.specs.backbones import BackboneSpec
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight_worker.backbones.pixels import Normalise, example_pixels
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import load_transformers
 
 
-def load_xclip(checkpoint: Weights) -> Any:
+def load_xclip(checkpoint: Checkpoint) -> Any:
     return load_transformers(XCLIPModel, checkpoint, attn_implementation="eager")
 
 
@@ -67,7 +67,7 @@ def blueprint(spec: BackboneSpec) -> Blueprint:
 
 
 class TextTower(torch.nn.Module):
-    def __init__(self, checkpoint: Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.model = load_xclip(checkpoint)
 
@@ -83,7 +83,7 @@ class TextTower(torch.nn.Module):
         return (self.model.text_projection(text.final_layer_norm(ends)),)
 
 
-def text_blueprint(checkpoint: Weights) -> Blueprint:
+def text_blueprint(checkpoint: Checkpoint) -> Blueprint:
     examples = {"tokens": np.zeros((2, 5), np.int64)}
     return Blueprint(TextTower(checkpoint), examples, ("text",), {"tokens": {1: "length"}})
 
@@ -91,7 +91,7 @@ def text_blueprint(checkpoint: Weights) -> Blueprint:
 class ZeroShotHead(torch.nn.Module):
     """Compares a clip with phrases, each first adapted to the clip's patches as X-CLIP does."""
 
-    def __init__(self, checkpoint: Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.model = load_xclip(checkpoint)
 
@@ -103,7 +103,7 @@ class ZeroShotHead(torch.nn.Module):
         return ((self.model.logit_scale.exp() * similarity).softmax(dim=-1),)
 
 
-def zero_shot_blueprint(checkpoint: Weights) -> Blueprint:
+def zero_shot_blueprint(checkpoint: Checkpoint) -> Blueprint:
     head = ZeroShotHead(checkpoint)
     width = head.model.config.projection_dim
     shapes = {"video": (1, width), "patches": (1, 49, width), "text": (1, 3, width)}

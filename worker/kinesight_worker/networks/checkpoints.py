@@ -13,13 +13,13 @@ from huggingface_hub.utils import disable_progress_bars
 from pydantic import BaseModel
 
 from kinesight.errors import FormatError, NotFoundError, UnavailableError
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 
 _FILES = ["*.json", "*.txt", "*.safetensors"]
 _PATIENCE_SECONDS = 20
 
 
-def download(checkpoint: Weights, *, checked: str = "*") -> Path:
+def download(checkpoint: Checkpoint, *, checked: str = "*") -> Path:
     """The folder that holds the checkpoint. An intact cached revision makes no request at all.
 
     Files that match the pattern `checked` are downloaded again if they are damaged.
@@ -65,21 +65,21 @@ def _is_damaged(file: Path) -> bool:
     return digest.hexdigest() != name
 
 
-def repository_folder(checkpoint: Weights) -> Path:
+def repository_folder(checkpoint: Checkpoint) -> Path:
     """Downloads the checkpoint, and gives the folder of the cache that has its files and links."""
     return download(checkpoint).parent.parent
 
 
-def named_in(settings: object) -> Iterator[Weights]:
+def named_in(settings: object) -> Iterator[Checkpoint]:
     """Every checkpoint that a preset, or any part of one, names."""
-    if isinstance(settings, Weights):
+    if isinstance(settings, Checkpoint):
         yield settings
     elif isinstance(settings, BaseModel | tuple):
         for part in settings:  # A model's parts are pairs of a field's name and value.
             yield from named_in(part)
 
 
-def load_transformers(model_class: Any, checkpoint: Weights, **options: Any) -> Any:
+def load_transformers(model_class: Any, checkpoint: Checkpoint, **options: Any) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -91,7 +91,7 @@ def load_transformers(model_class: Any, checkpoint: Weights, **options: Any) -> 
     return model.eval().requires_grad_(False)
 
 
-def load_timm(checkpoint: Weights) -> Any:
+def load_timm(checkpoint: Checkpoint) -> Any:
     import timm
 
     try:
@@ -103,7 +103,7 @@ def load_timm(checkpoint: Weights) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def _refuse_missing(checkpoint: Weights, missing: set[str]) -> None:
+def _refuse_missing(checkpoint: Checkpoint, missing: set[str]) -> None:
     if missing:
         raise FormatError(
             f"The checkpoint {checkpoint.repository} lacks {len(missing)} weights, "

@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from kinesight.settings import Settings
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import download
 from kinesight_worker.networks.network import Network
@@ -17,7 +17,7 @@ _LONGEST_PHRASE_TOKENS = 77
 
 
 class TextEncoder:
-    def __init__(self, checkpoint: Weights, settings: Settings) -> None:
+    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
         self._checkpoint = checkpoint
         self._network = Network(f"xclip-text-{checkpoint.short_revision}", self._build, settings)
 

@@ -7,7 +7,7 @@ from kinesight.arrays import Arrays
 from kinesight.descriptors.odf import IMAGENET_CLASSES
 from kinesight.errors import UsageError
 from kinesight.settings import Settings
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight.specs.teachers import BoxSpec
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import Network
@@ -16,7 +16,7 @@ from kinesight_worker.networks.network import Network
 _CLASSES_KEPT = 64
 
 
-def classifier_network(checkpoint: Weights, side: int, settings: Settings) -> Network:
+def classifier_network(checkpoint: Checkpoint, side: int, settings: Settings) -> Network:
     """From `pictures` (N, side, side, 3) to ImageNet `scores` and pooled `features`."""
 
     def blueprint() -> Blueprint:

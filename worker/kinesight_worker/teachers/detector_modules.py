@@ -5,7 +5,7 @@ import transformers
 from torch import Tensor, nn
 
 from kinesight.errors import UsageError
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight.specs.box_labels import COCO_NAMES
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import load_transformers
@@ -19,7 +19,7 @@ def detector_blueprint(module: nn.Module) -> Blueprint:
 
 
 class TransformersModule(nn.Module):
-    def __init__(self, checkpoint: Weights, frame_side: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, frame_side: int) -> None:
         super().__init__()
         self.model = load_transformers(transformers.AutoModelForObjectDetection, checkpoint)
         self.normalise = normaliser(checkpoint)
@@ -42,7 +42,7 @@ class TransformersModule(nn.Module):
         return boxes, self.coco_ids[labels], confidences
 
 
-def _coco_ids(checkpoint: Weights, classes: int) -> list[int]:
+def _coco_ids(checkpoint: Checkpoint, classes: int) -> list[int]:
     used = [number for number, name in enumerate(COCO_NAMES) if name]
     if classes not in (len(used), len(COCO_NAMES)):
         raise UsageError(

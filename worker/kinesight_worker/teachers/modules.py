@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor, nn
 
 from kinesight.errors import UnavailableError
-from kinesight.specs.base import Weights
+from kinesight.specs.base import Checkpoint
 from kinesight_worker.backbones.pixels import Normalise
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import download, load_timm, load_transformers
@@ -24,7 +24,7 @@ def picture_blueprint(module: nn.Module, *outputs: str) -> Blueprint:
     return Blueprint(module, examples, outputs, {"pictures": {1: "height", 2: "width"}})
 
 
-def normaliser(checkpoint: Weights) -> Normalise:
+def normaliser(checkpoint: Checkpoint) -> Normalise:
     """The scaling of pixels that a Hugging Face checkpoint was trained with."""
     folder = download(checkpoint, checked="*.json")
     config = json.loads((folder / "preprocessor_config.json").read_text())
@@ -45,7 +45,7 @@ def load_torchvision(architecture: str, version: str) -> Any:
 
 
 class ImageClassifier(nn.Module):
-    def __init__(self, checkpoint: Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.model = load_timm(checkpoint)
         self.normalise = Normalise(*(self.model.pretrained_cfg[name] for name in ("mean", "std")))
@@ -57,7 +57,7 @@ class ImageClassifier(nn.Module):
 
 
 class ClassAttention(nn.Module):
-    def __init__(self, checkpoint: Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.model = load_transformers(
             transformers.Dinov2Model, checkpoint, attn_implementation="eager"
@@ -73,7 +73,7 @@ class ClassAttention(nn.Module):
 
 
 class KeypointHeatmaps(nn.Module):
-    def __init__(self, checkpoint: Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.model = load_transformers(transformers.VitPoseForPoseEstimation, checkpoint)
         self.normalise = normaliser(checkpoint)

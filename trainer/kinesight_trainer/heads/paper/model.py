@@ -26,8 +26,8 @@ _LEAST_VARIANCE = 0.01
 Tensors = dict[str, Tensor]
 
 
-class Intake(nn.Module):
-    """The untrained start: frames are standardised, and the motion vector is reduced by PCA."""
+class InputNormaliser(nn.Module):
+    """The fixed first stage: frames are standardised, and the motion vector is reduced by PCA."""
 
     def __init__(self, inputs: Arrays) -> None:
         super().__init__()
@@ -49,12 +49,12 @@ class Intake(nn.Module):
 
 
 class Streams(nn.Module):
-    """From what `Intake` gives to (clips, streams, sketch size)."""
+    """From what `InputNormaliser` gives to (clips, streams, sketch size)."""
 
-    def __init__(self, intake: Intake, count: int, sketch_size: int) -> None:
+    def __init__(self, normaliser: InputNormaliser, count: int, sketch_size: int) -> None:
         super().__init__()
-        self.convolution = nn.Conv1d(len(intake.mean), _CONVOLVED_WIDTH, 3, padding=1)
-        width = _CONVOLVED_WIDTH + (_MOTION_WIDTH if intake.motion else 0)
+        self.convolution = nn.Conv1d(len(normaliser.mean), _CONVOLVED_WIDTH, 3, padding=1)
+        width = _CONVOLVED_WIDTH + (_MOTION_WIDTH if normaliser.motion else 0)
         self.layers = nn.Linear(width, count * STREAM_WIDTH)
         buckets, signs = draw_sketch(count * STREAM_WIDTH, sketch_size, torch.initial_seed())
         self.buckets, self.signs = (torch.tensor(a).view(1, count, -1) for a in (buckets, signs))
@@ -76,15 +76,15 @@ class PaperHead(nn.Module):
     def __init__(
         self,
         task: Task,
-        intake: Intake,
+        normaliser: InputNormaliser,
         choices: PaperNetwork,
         hallucinated: Sequence[str],
         real: Sequence[str],
     ) -> None:
         super().__init__()
-        self.task, self.intake, self.real = task, intake, list(real)
+        self.task, self.normaliser, self.real = task, normaliser, list(real)
         self.names = [*hallucinated, HAF]
-        self.streams = Streams(intake, len(self.names), choices.sketch_size)
+        self.streams = Streams(normaliser, len(self.names), choices.sketch_size)
         self.takes_maximum = choices.pooling == "max"
         self.shares = torch.full((len(self.names),), 1 / len(self.names))
         # With verbs and nouns there is a head for each, and an action's logit is their sum.
@@ -98,7 +98,7 @@ class PaperHead(nn.Module):
         self.slope, self.shift = 1.0, torch.zeros(len(task.classes))
 
     def forward(self, inputs: Tensors) -> Tensors:
-        streams = self.streams(self.intake(inputs))
+        streams = self.streams(self.normaliser(inputs))
         named = {HALLUCINATED + name: streams[:, at] for at, name in enumerate(self.names[:-1])}
         return {"scores": self.task.probabilities(self.logits(streams, inputs))} | named
 

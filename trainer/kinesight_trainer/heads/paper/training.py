@@ -12,7 +12,7 @@ from torch.nn.functional import cosine_similarity
 from kinesight_trainer.heads.classifier import calibration
 from kinesight_trainer.heads.interface import HALLUCINATED, Fitted, TrainingData
 from kinesight_trainer.heads.paper import stream_weights
-from kinesight_trainer.heads.paper.model import Intake, PaperHead, Tensors
+from kinesight_trainer.heads.paper.model import InputNormaliser, PaperHead, Tensors
 from kinesight_trainer.heads.ridge import NEVER_HELD_OUT
 from kinesight_trainer.heads.svm import validation_score
 from kinesight_trainer.recipe import PaperNetwork
@@ -36,8 +36,8 @@ def fit_paper_network(
     targets = list(data.vectors)
     groups = stream_weights.grouped(targets if alpha and not exact else [], choices.groups)
     hallucinated = [stream for members in groups.values() for stream in members]
-    intake = Intake(data.inputs)
-    head = PaperHead(data.labels.task, intake, choices, hallucinated, targets if exact else [])
+    normaliser = InputNormaliser(data.inputs)
+    head = PaperHead(data.labels.task, normaliser, choices, hallucinated, targets if exact else [])
     return _Training(head, data, choices, groups, alpha).run()
 
 
@@ -52,7 +52,7 @@ class _Training:
     ) -> None:
         self._head, self._choices, self._groups, self._alpha = head, choices, groups, alpha
         self._labels = labels = data.labels
-        self._taken = _taken(head.intake, data)
+        self._normalised = _normalised(head.normaliser, data)
         self._targets = {name: torch.from_numpy(rows) for name, rows in data.vectors.items()}
         count, self._labelled = len(data.inputs["frames"]), len(labels.truth)
         self._held = torch.tensor(np.flatnonzero(labels.folds != NEVER_HELD_OUT))
@@ -87,7 +87,7 @@ class _Training:
         details: dict[str, Any] = {
             "validation_loss": curves.pop("validation") if validating.any() else [],
             "training_loss": {name: curves[name] for name in ("labels", "streams") if curves[name]},
-            "hallucination": self._likeness(),
+            "hallucination": self._similarity(),
         }
         if not head.takes_maximum:
             details["weights"] = dict(zip(head.names, head.shares.tolist(), strict=True))
@@ -118,7 +118,7 @@ class _Training:
 
     def _losses(self, rows: Tensor) -> Tensors:
         head, targets = self._head, self._targets_of(rows)
-        streams = head.streams({name: each[rows] for name, each in self._taken.items()})
+        streams = head.streams({name: each[rows] for name, each in self._normalised.items()})
         labelled = rows < self._labelled
         truth = torch.tensor(self._labels.truth[rows[labelled].numpy()]).float()
         errors = head.task.losses(head.logits(streams, targets)[labelled], truth)
@@ -142,7 +142,7 @@ class _Training:
     @torch.no_grad()
     def _streams(self, rows: Tensor) -> Tensor:
         batches = (
-            {k: v[part] for k, v in self._taken.items()} for part in rows.split(_CLIPS_AT_ONCE)
+            {k: v[part] for k, v in self._normalised.items()} for part in rows.split(_CLIPS_AT_ONCE)
         )
         return torch.cat([self._head.streams(batch) for batch in batches])
 
@@ -153,7 +153,7 @@ class _Training:
             logits[held] = self._head.logits(self._streams(held), self._targets_of(held))
         return logits
 
-    def _likeness(self) -> dict[str, float]:
+    def _similarity(self) -> dict[str, float]:
         """The mean cosine on validation clips, about the mean target, which any stream learns."""
         if not len(self._held):
             return {}
@@ -166,10 +166,10 @@ class _Training:
         return similarity
 
 
-def _taken(intake: Intake, data: TrainingData) -> Tensors:
+def _normalised(normaliser: InputNormaliser, data: TrainingData) -> Tensors:
     inputs = {k: torch.from_numpy(v) for k, v in data.inputs.items() if k in ("frames", "motion")}
     batches = [
-        intake(
+        normaliser(
             {name: each[start : start + _CLIPS_AT_ONCE].float() for name, each in inputs.items()}
         )
         for start in range(0, len(inputs["frames"]), _CLIPS_AT_ONCE)

@@ -7,9 +7,9 @@ import numpy as np
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.overlays import write_mp4
 from kinesight.storage.files import replacing
-from kinesight_cli.demo.figure import Figure
-from kinesight_cli.demo.poses import ACTIONS
-from kinesight_cli.demo.scenery import landscape
+from kinesight_workflows.drawn_clips.figure import Figure
+from kinesight_workflows.drawn_clips.poses import ACTIONS
+from kinesight_workflows.drawn_clips.scenery import landscape
 
 
 def draw_clip(

@@ -4,8 +4,8 @@ from math import cos, sin, tau
 
 import numpy as np
 
-from kinesight_cli.demo.paint import colour, oval, polygon, shaded, stroke
-from kinesight_cli.demo.poses import Action, Limb
+from kinesight_workflows.drawn_clips.paint import colour, oval, polygon, shaded, stroke
+from kinesight_workflows.drawn_clips.poses import Action, Limb
 
 _ARM_BONE, _LEG_BONE, _SPINE, _HEAD = 0.165, 0.235, 0.28, 0.075
 _SIDE, _UP, _AHEAD = np.diag([1.0, -1.0, 1.0])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinesight_cli.demo.paint import colour, oval, polygon, shaded, stroke
+from kinesight_workflows.drawn_clips.paint import colour, oval, polygon, shaded, stroke
 
 # The hues of the sky's top, the sky's foot and the land: noon, sunset, desert, dawn and dusk.
 _PALETTES = [
