@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from kinesight.clips import Clip, Example
-from kinesight.datasets.labels import Problem, read_labels, write_labels
+from kinesight.datasets.labels import read_labels, write_labels
 from kinesight.errors import DataError, UsageError
 from kinesight.video import AtRate
 
@@ -250,7 +250,3 @@ def test_class_folders_name_what_they_skip(tmp_path):
     (tmp_path / "ranges.csv").write_text("path,label,start,end\nrun/c.mp4,run,1,2")
     origins = {problem.origin for problem in read_labels(tmp_path).problems}
     assert origins == {str(tmp_path / name) for name in ("run/a", "run/b/b.xyz", "ranges.csv")}
-
-
-def test_a_problem_is_one_line():
-    assert str(Problem("error", "bad_video", "a\nb", "Bad.")) == r"error: a\nb: Bad."

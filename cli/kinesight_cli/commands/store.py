@@ -113,7 +113,8 @@ def prune(
 
 
 def _show_shares(shares: "dict[str, Share]") -> None:
-    from rich.filesize import decimal
+    from pydantic import ByteSize
 
     for name, share in shares.items():
-        show(f"  {name:<28}{decimal(share.bytes):>12}{share.objects:>12,} objects")
+        size = ByteSize(share.bytes).human_readable(decimal=True, separator=" ")
+        show(f"  {name:<28}{size:>12}{share.objects:>12,} objects")
