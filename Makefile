@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo quick test lint
 
 install: .venv/installed
 
@@ -14,6 +14,9 @@ install: .venv/installed
 demo: export DEMO_DATA := $(value DATA)
 demo: install
 	$(BIN)/kinesight demo $${DEMO_DATA:+-- "$$DEMO_DATA"}
+
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" tests/core tests/trainer tests/workflows
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15

@@ -18,7 +18,9 @@ from .services.stack import local_server
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These take minutes or need a camera. Their arguments are checked here, and each has its own test.
-ONLY_PARSED = re.compile(r"paper|--recipe|--folds|--splits|rtsp:|cut\.mp4|old/|kinesight serve")
+ONLY_PARSED = re.compile(
+    r"paper|--recipe|--folds|--splits|rtsp:|cut\.mp4|old/|--column|kinesight serve"
+)
 
 
 def blocks(*languages):
@@ -32,7 +34,7 @@ COMMANDS = list(
     dict.fromkeys(
         shlex.join(shlex.split(line, comments=True))
         for text in blocks("sh", "console")
-        for line in re.findall(r"^(?:\$ )?((?:kinesight|curl) .*)", text, re.M)
+        for line in re.findall(r"^(?:\$ )?((?:kinesight|curl) .*)", text.replace("\\\n", " "), re.M)
     )
 )
 

@@ -66,7 +66,7 @@ def test_an_install_outside_the_checkout_trains(source, wheel, drawn, tiny_recip
     """It borrows this environment's dependencies, which are gigabytes, but none of its sources."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     programs, [packages] = tmp_path / "env" / "bin", tmp_path.glob("env/lib/*/site-packages")
-    target = wheel if source == "wheel" else f"kinesight[all] @ git+{ROOT.as_uri()}"
+    target = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
     pip("--python", programs / "python", "install", "--no-deps", target)
     (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     script = (

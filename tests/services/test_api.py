@@ -291,14 +291,14 @@ def test_upload_stores_no_gaps_so_a_missed_action_can_be_added(
         tmp_path / "labels.csv",
         f"path,label,start,end\n{(video := new_video('long'))},wave,0,2\n",
     )
-    for more in ("", f"{video},clap,3,10"):
+    for more in ("", f"{video},clap,3,8"):
         file.write_text(rows + more)
         kinesight(
             "upload", file, "--server", server.url, "--dataset", "gaps", "--background", "idle"
         )
     examples = read_dataset("gaps", Settings(store_url=str(server.store))).examples
     found = [(*example.labels, *example.clip.span) for example in examples]
-    assert [each for each in found if each[1] < 10 and each[2] > 3] == [("clap", 3, 10)]
+    assert [each for each in found if each[1] < 8 and each[2] > 3] == [("clap", 3, 8)]
 
 
 @pytest.mark.parametrize("route", ["/v1/videos", "/v1/predictions"])

@@ -21,7 +21,6 @@ from kinesight.errors import UnavailableError
 from kinesight.features import Features
 from kinesight.presets import preset_named
 from kinesight.settings import Settings
-from kinesight.storage.catalogue import Catalogue
 from kinesight.storage.verification import verify
 from kinesight.store import Store
 from kinesight.video import inspect_video
@@ -248,7 +247,7 @@ def test_a_video_that_crashes_workers_fails_after_three_tries(stack, new_video, 
 def test_the_store_down_for_thirty_seconds_loses_no_job(stack, new_video, assert_undisturbed):
     ids = [stack.api.upload(new_video(length)) for length in ("long", "short", "short", "short")]
     holder(stack, ids[0])
-    with pytest.raises(UnavailableError), Catalogue(stack.objects).open(ids[0]) as half_read:  # noqa: PT012
+    with pytest.raises(UnavailableError), stack.objects.open(f"videos/{ids[0]}") as half_read:  # noqa: PT012
         stack.storage.kill()
         back_at = time.monotonic() + 30
         inspect_video(half_read)

@@ -101,6 +101,7 @@ def test_a_full_server_drops_the_longest_stalled_client_for_a_new_one(api, monke
 
 def test_requests_that_were_abandoned_in_the_queue_are_not_computed(api, monkeypatch, new_video):
     begun, free, serving = [], threading.Event(), api.service.serving
+    video = new_video().read_bytes()
 
     def slow_model(version):
         begun.append(version)
@@ -108,7 +109,7 @@ def test_requests_that_were_abandoned_in_the_queue_are_not_computed(api, monkeyp
         return serving.follow()
 
     def ask(name):
-        files = {"file": b"a video"}
+        files = {"file": video}
         request = httpx.Request("POST", api.url, files=files)
         head = "".join(f"{name}: {text}\r\n" for name, text in request.headers.items())
         line = f"POST /v1/predictions?model={name} HTTP/1.1\r\n"

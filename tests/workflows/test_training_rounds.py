@@ -135,6 +135,7 @@ def test_a_loaded_model_is_untouched_by_retraining(train, label_file, drawn, set
     assert loaded.predict_exact(features, clip) == untouched.predict_exact(features, clip)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["kill", "ctrl-c"])
 def test_an_interruption_at_any_step_leaves_one_whole_model(
     train, label_file, drawn, tmp_path, how
