@@ -108,6 +108,10 @@ class Client:
         path = f"{_video_path(id)}/labels"
         return self._request("PUT", path, json=body, params={"replace": replace}).json()
 
+    def remove_labels(self, id: str, **row: Any) -> None:
+        """Takes a clip out of a data set, and keeps the video. `row`: dataset, start, end."""
+        self._request("DELETE", f"{_video_path(id)}/labels", params=_given(row))
+
     def retry(self, id: str) -> Answer:
         return self._request("POST", f"{_video_path(id)}/retry").json()
 

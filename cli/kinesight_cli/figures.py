@@ -32,6 +32,8 @@ def show_training(metrics: Figures) -> None:
         _show_clips("Of groups not trained on", metrics["leak_free_test"])
     exact = " exact: with the real teachers too." if "exact" in metrics["test"] else ""
     show(f"probe: the backbone alone. rgb_only: your model.{exact}")
+    if not metrics["validation"]:
+        show("There were too few groups to hold any out for validation, so nothing was tuned.")
     if metrics["fell_back_to_probe"]:
         show("The probe did better on validation clips, so it is the model that is served.")
     if alarms := metrics["false_alarms"]:
@@ -86,7 +88,7 @@ def _show_clips(title: str, by_model: dict[str, Figures]) -> None:
 
 def _show_timelines(by_model: dict[str, Figures]) -> None:
     columns = list(by_model.values())
-    _row(f"{columns[0]['events']} events in {60 * columns[0]['hours']:.1f} minutes", list(by_model))
+    _row(f"Events ({columns[0]['events']} in {60 * columns[0]['hours']:.1f} min)", list(by_model))
     for key, name in _TIMELINE_ROWS.items():
         _row(f"  {name}", [_percent(each[key]) for each in columns])
     _row("  false alarms", [str(each["false_alarms"]) for each in columns])

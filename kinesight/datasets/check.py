@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # People round the end of a video up, which is not worth a warning.
 _END_SLACK_SECONDS = 0.5
+# A spreadsheet's fractions of a day make ranges shorter than this.
+_SHORTEST_SECONDS = 0.001
 
 Place = TypeVar("Place")
 # A video's id and its length in seconds, or the reason why it cannot be used.
@@ -121,6 +123,11 @@ def _add_clip(data: Dataset, listed: Example, video: Examined) -> None:
     length = f"{listed.path or listed.name} is {seconds:.2f} s long"
     if end <= start:
         message = f"The range ends at {end:g} s, which is not after its start at {start:g} s."
+        return data.report("error", "empty_range", listed, message)
+    if end - start < _SHORTEST_SECONDS:
+        message = (
+            f"The range lasts {end - start:.2g} s, less than a frame: are its times in seconds?"
+        )
         return data.report("error", "empty_range", listed, message)
     if start >= seconds:
         message = f"The range starts at {start:g} s, and {length}."

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kinesight.clips import Example, TaskName
 from kinesight.datasets.labels import Problem, Row
@@ -14,7 +15,8 @@ class Dataset:
     """All `rows` as they were listed, the usable clips among them, and the problems found.
 
     `seconds` has each video's length by its id. `background` is the class for nothing happening,
-    spelt as in the labels. `stored_as` is the name of an uploaded data set.
+    spelt as in the labels. `stored_as` is the name of an uploaded data set, and
+    `read_from` the folder or label file of any other.
     """
 
     rows: list[Row] = field(default_factory=list)
@@ -24,6 +26,7 @@ class Dataset:
     task: TaskName = "single"
     background: str | None = None
     stored_as: str | None = None
+    read_from: Path | None = None
     # CPU seconds for each second of video, where this run extracted enough to tell.
     extraction_cost: float | None = None
 

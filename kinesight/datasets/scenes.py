@@ -58,8 +58,8 @@ def group_by_scene(
     for row in np.argsort(places).tolist():
         result[places[row]] = replace(loose[row], group=names[groups.root(row)])
     summary = (
-        f"{len(loose)} clips came without a group. They were put into {len(names)} groups by their "
-        "looks and file names, and each group stays on one side of the split."
+        f"{len(loose)} clips came without a group. They were grouped by their looks and file "
+        f"names, and each group stays on one side of the split. Groups: {len(names)}."
     )
     if inseparable:
         which = "All clips" if len(inseparable) == len(groups.totals) else _name_some(inseparable)

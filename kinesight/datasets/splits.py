@@ -14,7 +14,7 @@ from kinesight.errors import DataError
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
 # The most and the least of one class that is held out, as multiples of those shares.
-_MOST_HELD_OUT, _LEAST_HELD_OUT = 2, 0.25
+_MOST_HELD_OUT, _LEAST_HELD_OUT = 2.5, 0.25
 # No group is held out if less than this share of one of its classes would be left.
 _LEAST_KEPT_SHARE = 0.2
 

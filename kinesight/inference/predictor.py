@@ -165,6 +165,8 @@ class Predictor:
         self, scores: np.ndarray, top: int | None, *, exact: bool = False
     ) -> list[Prediction]:
         """A multi-label model also lists every class that is present, however many."""
+        if top is not None and top < 0:
+            raise UsageError(f"top is the number of classes to list, and cannot be {top}.")
         order = np.argsort(-scores, kind="stable")
         listed = np.arange(len(order)) < (top or len(order))
         present = None

@@ -19,7 +19,6 @@ from kinesight.errors import FormatError, NotFoundError, UsageError
 from kinesight.inference.model_card import (
     CARD_FILE,
     METRICS_FILE,
-    ModelCard,
     read_card,
     whole_model,
 )
@@ -132,19 +131,24 @@ class Registry:
             return self._rebuild_manifest(version)
 
     def _rebuild_manifest(self, version: str) -> PublishedModel:
-        prefix = f"models/{version}"
-        card = self.store.read(f"{prefix}/{CARD_FILE}", ModelCard)
-        files = {Path(entry.key).name: entry for entry in self.store.entries(prefix)}
-        if not card or not all(entry.size for entry in files.values()):
-            raise self.store.damaged(_manifest_key(version))
-        metrics = self.store.find(f"{prefix}/{METRICS_FILE}")
+        """With the checksums lost, the weights must load. A damaged report is only left out."""
+        from kinesight.inference.predictor import Predictor
+
+        files = {Path(entry.key).name: entry for entry in self.store.entries(f"models/{version}")}
+        checksums = {name: self.store.sha256(entry.key) or "" for name, entry in files.items()}
         model = PublishedModel(
-            version=version,
-            published=files[CARD_FILE].modified,
-            classes=list(card.classes),
-            metrics=_test_metrics(metrics, f"{prefix}/{METRICS_FILE}") if metrics else None,
-            checksums={name: self.store.sha256(entry.key) or "" for name, entry in files.items()},
+            version=version, published=datetime.now(UTC), classes=[], checksums=checksums
         )
+        with tempfile.TemporaryDirectory() as scratch:
+            self.fetch(model, folder := Path(scratch, "model"))
+            try:
+                model.classes = list(Predictor.load(folder).card.classes)
+            except (FormatError, NotFoundError):
+                raise self.store.damaged(_manifest_key(version)) from None
+            for name in [name for name in files if not _is_complete(folder / name)]:
+                del model.checksums[name]
+                (folder / name).unlink()
+            model.metrics, model.published = read_metrics(folder), files[CARD_FILE].modified
         self.put_manifest(model)
         return model
 
@@ -296,6 +300,16 @@ def _test_metrics(content: bytes, name: str) -> dict[str, Any]:
         return {"test": json.loads(content).get("test")}
     except (ValueError, AttributeError):
         raise FormatError(f"{name} is damaged: it is not a JSON object.") from None
+
+
+def _is_complete(path: Path) -> bool:
+    """False for a page or a JSON file that is cut short."""
+    try:
+        if path.suffix == ".json":
+            json.loads(path.read_bytes())
+    except ValueError:
+        return False
+    return path.suffix != ".html" or b"</html>" in path.read_bytes()
 
 
 def _sha256(path: Path) -> str | None:

@@ -127,16 +127,28 @@ class _Verifier:
         path = PurePosixPath(key)
         id, row = path.parent.name, self._read(key, LabelledClip)
         if not row:
-            yield _damaged(key, partial(self._drop_row, id, path.stem))
+            yield _damaged(key, partial(self._repair_row, id, path.stem))
         elif not self._store.exists(record_key(id)):
             message = f"{row.name} has labels, but its video is not listed."
             if self._store.sha256(f"videos/{id}") != id:
                 message = f"{row.name} has labels and no video: upload it again."
             yield Damage(key, message, partial(self._rebuild_record, id))
 
-    def _drop_row(self, id: str, seconds: str, key: str) -> str:
-        video = self._catalogue.find(id)
-        return self._drop(key, f"Label {video.name if video else id} (seconds {seconds}) again.")
+    def _repair_row(self, id: str, seconds: str, key: str) -> str:
+        """The range stays as an unlabelled row, or its seconds could be learned as background."""
+        video, dataset = self._catalogue.find(id), key.rsplit("/", 2)[0]
+        name = video.name if video else id
+        advice = f"Give {name} (seconds {seconds}) its label, split and group again."
+        others = (self._read(other, LabelledClip) for other in self._store.keys(dataset))
+        if not (video and (other := next(filter(None, others), None))):
+            return self._drop(key, advice)
+        start, end = (None if text == "end" else float(text) for text in seconds.split("-"))
+        self._catalogue.put_labels(
+            LabelledClip(
+                dataset=other.dataset, video_id=id, name=video.name, start=start or None, end=end
+            )
+        )
+        return f"The clip is now unlabelled. {advice}"
 
     def _repair_job(self, key: str) -> str:
         """A job that is still owed is stored twice, so either copy can replace the other."""
@@ -206,7 +218,7 @@ class _Verifier:
     def _repair_live(self, key: str) -> str:
         with suppress(FormatError):
             self._registry.rewrite_history()
-            return f"Rebuilt from its copy. {self._live()}"
+            return f"Rebuilt. {self._live()}"
         trained = [m.version for m in self._registry.models() if not registry.is_default(m.version)]
         self._registry.rewrite_history(if_lost=trained[:1])
         advice = "The newest model was chosen: `kinesight models activate` chooses another."

@@ -190,3 +190,23 @@ def test_a_damaged_file_gives_rows_or_a_message(tmp_path_factory, name, text, ed
         told = [str(error)]
     assert told
     assert all(text.startswith(str(folder / name)) for text in told)
+
+
+@pytest.mark.parametrize("rows", [3, 10, 50])
+def test_french_labels_are_right_or_refused_but_never_cyrillic(tmp_path, rows):
+    words = ["marche", "arrêt", "chute", "levé"]
+    text = "".join(f"clip{n}.mp4;{words[n % 4]}\r\n" for n in range(rows))
+    found = read(tmp_path, f"path;label\r\n{text}".encode("cp1252"))
+    is_right = {row.labels[0] for row in found.rows} <= set(words)
+    assert is_right != any(problem.code == "mixed_alphabets" for problem in found.problems)
+
+
+@pytest.mark.parametrize("header", ["start (mm.ss);duration", "start (mm.ss);end", "start_ms;end"])
+def test_a_time_with_no_unit_beside_one_with_a_unit_is_refused(tmp_path, header):
+    with pytest.raises(DataError, match="add it to the header"):
+        read(tmp_path, f"path;label;{header}\na.mp4;walk;1.10;1.40")
+
+
+def test_units_are_read_in_other_languages(tmp_path):
+    [row] = read(tmp_path, "path;label;start (Minuten);end (Minuten)\na.mp4;gehen;1;2").rows
+    assert (row.start, row.end) == (60, 120)

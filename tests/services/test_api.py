@@ -306,3 +306,17 @@ def test_a_stream_that_states_no_rate_is_refused(server, data, route):
     answer = server.post(data / "faults" / "no_rate_10fps.h265", route)
     assert answer.status_code == 422
     assert "states no frame rate" in answer.json()["error"]["message"]
+
+
+def test_a_corrected_range_replaces_the_old_one(server, new_video, kinesight, tmp_path):
+    file, video = tmp_path / "labels.csv", new_video("long")
+    options = "--server", server.url, "--dataset", "corrected"
+
+    def stored_after(rows, *flags):
+        file.write_text("path,label,start,end\n" + "".join(f"{video},{row}\n" for row in rows))
+        kinesight("upload", file, *options, *flags)
+        return [(*row["labels"], row["start"]) for row in Client(server.url).clips("corrected")]
+
+    assert stored_after(["wave,1,3", "clap,6,8"]) == [("wave", 1), ("clap", 6)]
+    assert stored_after(["wave,2,4"]) == [("wave", 1), ("wave", 2), ("clap", 6)]
+    assert stored_after(["wave,2,4", ",6,8"], "--replace-labels") == [("wave", 2), ("clap", 6)]

@@ -27,7 +27,7 @@ FACTS = Facts(80, 64, 0.999, "clip.mkv")
 KINDS = {
     "videos/": "lost",
     "records/": "rebuilt",
-    "labels/": "dropped",
+    "labels/": "rebuilt",
     "datasets/": "dropped",
     "splits/": "dropped",
     "facts.json": "rebuilt",
@@ -180,3 +180,23 @@ def test_repairing_a_feature_queues_its_extraction_again(site):
     site.harm(".safetensors")
     repair(site.store)
     assert Jobs(site.store).pending(site.job.id).status == "queued"
+
+
+def test_a_lost_row_keeps_its_range_out_of_the_background(site):
+    site.harm("/0.500-end.json")
+    repair(site.store)
+    assert [(row.start, row.labels) for row in site.catalogue.rows("d")] == [
+        (None, ("a",)),
+        (0.5, ()),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "live"), [("metrics.json", "live"), ("report.html", "live"), ("head.onnx", "earlier")]
+)
+def test_a_model_with_no_checksums_stays_only_if_it_loads(site, file, live):
+    site.harm("registry/live")
+    site.harm(f"live/{file}")
+    assert all(repair(site.store))
+    assert (site.registry.live(), verify(site.store)[1]) == (live, [])
+    assert live != "live" or file not in site.registry.get("live").checksums

@@ -4,7 +4,9 @@ import os
 from datetime import UTC, datetime
 
 import numpy as np
+import onnx.parser
 import pytest
+import safetensors.numpy
 
 from kinesight.features import feature_key
 from kinesight.inference.model_card import ModelCard, write_card
@@ -38,13 +40,23 @@ def run(kinesight, store):
     return run
 
 
+def graph(name):
+    """The smallest ONNX file that loads."""
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20]> g (float[1] x) => (float[1] y) { y = Identity(x) }'
+    )
+    model.doc_string = name
+    return model.SerializeToString()
+
+
 def add_model(store, version, preset=PRESETS["balanced"]):
     folder = store.folder.parent / version
     folder.mkdir()
     write_card(folder, ModelCard(version=version, classes=("a", "b"), preset=preset))
-    (folder / "backbone.onnx").write_text("the same in every model")
-    (folder / "head.onnx").write_text(f"the head of {version}")
-    (folder / "report.html").write_text(f"the report of {version}")
+    (folder / "backbone.onnx").write_bytes(graph("shared"))
+    (folder / "head.onnx").write_bytes(graph(version))
+    (folder / "constants.safetensors").write_bytes(safetensors.numpy.save({}))
+    (folder / "report.html").write_text(f"<html>the report of {version}</html>")
     (folder / "metrics.json").write_text('{"test": {"accuracy": 0.5}}')
     Registry(store).add(folder)
     return folder
@@ -156,7 +168,7 @@ def test_a_failed_fetch_leaves_nothing(store, kinesight, tmp_path):
     add_model(store, "v1")
     command = "models", "fetch", "v1", "--out"
     kinesight(*command, tmp_path / "new" / "model", store_url=store.url)
-    assert (tmp_path / "new" / "model" / "head.onnx").read_text() == "the head of v1"
+    assert (tmp_path / "new" / "model" / "head.onnx").read_bytes() == graph("v1")
     assert "exists" in kinesight(*command, tmp_path / "new", store_url=store.url, status=2).stderr
     store.put("models/v1/report.html", b"")
     before = set(tmp_path.iterdir())

@@ -189,3 +189,10 @@ def test_confusion_is_sklearns(pairs):
     test = scored([task.classes[n] for n in truth], np.eye(4)[said])
     [matrix] = Answers.of(outcome_of(task, test), test).confusions()
     assert (matrix.counts == confusion_matrix(truth, said, labels=range(4))).all()
+
+
+def test_a_class_that_the_model_lacks_lowers_the_means_over_classes():
+    test = scored(["run", "walk", "swim", "fly"], [[1, 0], [0, 1], [1, 0], [1, 0]])
+    found = test.figures(Task("single", ("run", "walk")), {})["rgb_only"]
+    assert (found["accuracy"], found["macro_recall"]) == (0.5, 0.5)
+    assert found["macro_f1"] == pytest.approx((0.5 + 1) / 4)

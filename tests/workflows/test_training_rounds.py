@@ -101,12 +101,35 @@ def test_two_rounds_keep_their_test_clips_and_are_compared_on_unseen_ones(
         t.metrics["model"] for t in (first, second)
     ]
     before, after = (each["test"]["rgb_only"] for each in both["models"])
-    assert before["clips"] == after["clips"] == len(clips_on("test", new) - clips_on("train", old))
+    unseen = clips_on("test", new) - clips_on("train", old)
+    assert len(clips_on("test", old)) <= before["clips"] == after["clips"] <= len(unseen)
     assert both["difference"]["accuracy"] == pytest.approx(after["accuracy"] - before["accuracy"])
     for flags in ([], ["--timeline"]):
         shown = kinesight("evaluate", grown, "--model", old, "--model", new, *flags).stdout
         assert "The 95% interval is" in shown
         assert "of the commonest answer" in shown
+
+
+def test_a_new_copy_of_a_training_clip_is_not_scored(train, drawn, settings, tmp_path):
+    for action in ("jump", "walk"):
+        shutil.copytree(drawn / action, tmp_path / "clips" / action)
+    tested = train(tmp_path / "clips", tmp_path / "model").metrics["clips"]["test"]
+    [original] = drawn.glob(f"*/{min(clips_on('train', tmp_path / 'model'))}")
+    copy = tmp_path / "clips" / original.parent.name / "another name.mp4"
+    copy.write_bytes(original.read_bytes() + b"\0\0\0\x08free")
+    found = api.evaluate(tmp_path / "clips", model=tmp_path / "model", settings=settings)
+    assert (found["test"]["rgb_only"]["clips"], found["left_out"]) == (tested, 0)
+
+
+def test_training_on_a_part_leaves_the_test_set_of_the_whole(train, label_file, tmp_path):
+    whole, part = label_file(9, "whole.csv"), tmp_path / "part.csv"
+    train(whole, tmp_path / "first")
+    tested = clips_on("test", tmp_path / "first")
+    rows = whole.read_text().splitlines()
+    part.write_text("\n".join(row for row in rows if not any(name in row for name in tested)))
+    train(part, tmp_path / "part")
+    train(whole, tmp_path / "second")
+    assert clips_on("test", tmp_path / "second") == tested
 
 
 def test_the_interval_of_a_difference_is_agresti_and_mins():

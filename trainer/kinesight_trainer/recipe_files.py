@@ -31,7 +31,8 @@ def read_recipe(preset: str | None = None, file: str | Path | None = None, **fla
     try:
         return Recipe.model_validate(table | {"preset": extraction})
     except ValidationError as error:
-        raise UsageError(_explained(error, file)) from None
+        is_a_flag = any(flags.get(str(step)) is not None for step in error.errors()[0]["loc"][:1])
+        raise UsageError(_explained(error, None if is_a_flag else file)) from None
 
 
 def _read_table(file: Path) -> Table:

@@ -127,7 +127,8 @@ def _gather(
         on_stage("Training the motion pathway")
         pathway, curves = write_pathway(examples, labels.task, features, recipe, folder)
     inputs = read_inputs(clips, features, pathway, settings.threads)
-    on_stage("Encoding what the teachers saw")
+    if recipe.preset.teachers:
+        on_stage("Encoding what the teachers saw")
     vectors = read_targets(examples, features, recipe, folder, settings.threads)
     folds = every_fold(examples, recipe.seed)
     return TrainingData(inputs, titles(recipe.preset.teachers), vectors, folds, labels), curves

@@ -66,7 +66,8 @@ def check_dataset(
     if os.path.lexists(data) and not from_store:
         given |= {name: Path(given[name]) for name in ("videos", "test", "names") if name in given}
         given["frame_rate"] = options.get("frame_rate") or settings.frame_rate
-        return check_files(read_labels(Path(data), **given), settings, **checks)
+        dataset = check_files(read_labels(Path(data), **given), settings, **checks)
+        return replace(dataset, read_from=Path(data).absolute())
     try:
         dataset = check_uploads(Catalogue(Store(settings.store_url)), str(data), settings, **checks)
     except NotFoundError:
@@ -154,7 +155,10 @@ def without_failures(
     dataset: Dataset, failures: Mapping[Clip, KinesightError], on_progress: OnProgress
 ) -> Dataset:
     """`failures` has an error for each clip that could not be read."""
-    for message in dict.fromkeys(map(str, failures.values())):
+    names = {example.clip: example.name for example in dataset.examples}
+    # The store knows a deleted video only by its id.
+    messages = (str(error).replace(clip.video_id, names[clip]) for clip, error in failures.items())
+    for message in dict.fromkeys(messages):
         on_progress(Progress(f"error: {message}"))
     kept = [example for example in dataset.examples if example.clip not in failures]
     if not kept:
@@ -191,10 +195,12 @@ def divided(
     validation: bool = False,
 ) -> Dataset:
     """With a group and a split for each clip. The store remembers the sides that it chooses."""
-    # All files share one memory, so that a label file can be copied or renamed as it grows.
-    catalogue, memory = Catalogue(features.store), f"{dataset.stored_as or '/files'}/{seed}"
+    catalogue = Catalogue(features.store)
+    # A label file that is copied or renamed starts from the sides that its videos first had.
+    own, of_all_files = f"{dataset.stored_as or dataset.read_from}/{seed}", f"/files/{seed}"
     chooses = not any(example.labels and example.split == "test" for example in dataset.examples)
-    sides = catalogue.sides(memory) if chooses else {}
+    first = catalogue.sides(of_all_files) if chooses and not dataset.stored_as else {}
+    sides = first | catalogue.sides(own) if chooses else {}
     examples = grouped(dataset, features, on_progress, sides).examples
     found = {e.group for e in examples} - {e.group for e in dataset.examples}
     examples = assign_splits(
@@ -204,7 +210,9 @@ def divided(
         now = {
             e.clip.video_id: "test" if e.split == "test" else "train" for e in examples if e.labels
         }
-        catalogue.remember_sides(memory, now)
+        catalogue.remember_sides(own, now)
+        if not dataset.stored_as:
+            catalogue.remember_sides(of_all_files, now | first)
     return replace(dataset, examples=examples)
 
 

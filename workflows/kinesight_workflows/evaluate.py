@@ -2,17 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from kinesight.clips import Example
+import cv2
+import numpy as np
+
+from kinesight.clips import Clip, Example, VideoPath, ticks_between
 from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.scenes import group_by_scene
 from kinesight.datasets.splits import unrelated_to
-from kinesight.errors import DataError, UsageError
+from kinesight.errors import DataError, NotFoundError, UsageError, VideoError
+from kinesight.features import Features
 from kinesight.inference.model_card import SplitRecord, read_split, whole_model
 from kinesight.inference.predictor import Predictor
+from kinesight.presets import Preset
 from kinesight.settings import Settings
+from kinesight.storage.catalogue import Catalogue
+from kinesight.store import Store
+from kinesight.video import open_video
 from kinesight_workflows.dataset import ReadOptions, check_dataset, completed, usable
 from kinesight_workflows.extras import require_extras
 from kinesight_workflows.progress import OnProgress, Progress
@@ -53,7 +64,7 @@ def evaluate(
     dataset = listed if timeline else completed(listed, background, on_progress)
     if not any(example.labels for example in dataset.examples):
         raise DataError(f"{data} has no labelled clip to score.")
-    chosen = _test_clips(dataset.examples, folders, on_progress)
+    chosen = _test_clips(dataset.examples, folders, settings, on_progress)
     if timeline:
         by_model, rest = score_recordings(predictors, dataset, chosen, on_progress)
     else:
@@ -79,7 +90,7 @@ def _spelt_as_in(dataset: Dataset, predictors: list[Predictor]) -> Dataset:
 
 
 def _test_clips(
-    examples: list[Example], folders: list[Path], on_progress: OnProgress
+    examples: list[Example], folders: list[Path], settings: Settings, on_progress: OnProgress
 ) -> list[Example]:
     """The clips that are marked test, or else all, less those that a model has learned from."""
     labelled = [example for example in examples if example.labels]
@@ -93,10 +104,10 @@ def _test_clips(
     candidates = chosen = marked + related or labelled
     for folder in folders:
         if record := read_split(whole_model(folder)):
-            chosen = _unseen(chosen, examples, record, by_group=not marked)
+            chosen = _unseen(chosen, examples, record, settings, by_group=not marked)
         elif not marked:
-            text = f"No clip is marked test, and {folder} does not list the clips that it was"
-            on_progress(Progress(f"{text} trained on. Any of those flatter the model."))
+            text = f"No clip is marked test, and {folder} does not list its training clips"
+            on_progress(Progress(f"{text}. If it was trained on these, its figures are too high."))
     if not chosen and len(folders) > 1:
         raise DataError("The two models have no clip here that neither was trained on.")
     if not chosen:
@@ -105,21 +116,49 @@ def _test_clips(
         )
     elif len(chosen) < len(candidates):
         on_progress(
-            Progress(f"Scoring {len(chosen)} clips that were not trained on, of {len(candidates)}.")
+            Progress(
+                f"Scoring {len(chosen)} of {len(candidates)} clips: the rest relate to training."
+            )
         )
     return chosen or candidates
 
 
 def _unseen(
-    candidates: list[Example], examples: list[Example], record: SplitRecord, *, by_group: bool
+    candidates: list[Example],
+    examples: list[Example],
+    record: SplitRecord,
+    settings: Settings,
+    *,
+    by_group: bool,
 ) -> list[Example]:
     """A split that the user marked may cross groups. Otherwise trained groups go whole."""
     trained = defaultdict(list)
     for clip in record.trained:
         trained[clip.video_id].append(clip)
     if by_group:
-        unseen = unrelated_to((e for e in examples if e.clip.video_id in trained), candidates)
+        sides = {clip.video_id: "test" for clip in record.tested} | dict.fromkeys(trained, "train")
+        if {example.clip.video_id in sides for example in examples} == {True, False}:
+            thumbnail = partial(_thumbnail, {e.clip: e.path for e in examples}, settings)
+            examples = group_by_scene(examples, thumbnail, sides).examples
+        unseen = unrelated_to((e for e in examples if e.clip.video_id in trained), examples)
     else:
         unseen = [e for e in candidates if not any(map(e.clip.overlaps, trained[e.clip.video_id]))]
     allowed = {*record.tested, *(example.clip for example in unseen)}
     return [example for example in candidates if example.clip in allowed]
+
+
+def _thumbnail(paths: dict[Clip, VideoPath | None], settings: Settings, clip: Clip) -> bytes:
+    """The stored one, or else the clip's middle frame."""
+    store, path = Store(settings.store_url), paths[clip]
+    with suppress(NotFoundError):
+        return Features(store, Preset()).thumbnail(clip)
+    picture = np.zeros((144, 192, 3), np.uint8)
+    with (
+        suppress(VideoError),  # Scoring the clip will report it.
+        nullcontext(path) if path else Catalogue(store).open(clip.video_id) as source,
+        open_video(source, settings=settings) as video,
+    ):
+        ticks = ticks_between(clip.start, clip.end, video.seconds)
+        [frame] = video.at_ticks([ticks[len(ticks) // 2]])
+        picture = frame.rgb((192, 144))
+    return cv2.imencode(".jpg", picture[..., ::-1])[1].tobytes()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kinesight.client import Client
-from kinesight.clips import Example
+from kinesight.clips import Clip, Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import KinesightError, NotFoundError, VideoError
 from kinesight.video import video_id
@@ -19,7 +19,8 @@ from kinesight_workflows.progress import OnProgress, Progress
 class Outcome:
     """`kept` counts the clips that have other labels on the server, and kept them.
 
-    `unlisted` counts the video's ranges that the server has and the data set does not list.
+    `unlisted` counts the server's ranges that overlap a listed one and are not listed themselves,
+    as after a correction of their times. They are removed where labels are replaced.
     """
 
     path: Path
@@ -77,13 +78,23 @@ def _send_video(client: Client, name: str, replace: bool, clips: list[Example]) 
         except NotFoundError:
             client.upload(outcome.path, name=first.name, label=first.labels, **_row(name, first))
             outcome.sent = True
+        listed = set()
         for example in clips[outcome.sent :]:
             row = _row(name, example)
-            stored = client.set_labels(outcome.id, example.labels, replace=replace, **row)
+            # A clip that is listed with no label erases none.
+            overwrite = replace and bool(example.labels)
+            stored = client.set_labels(outcome.id, example.labels, replace=overwrite, **row)
             outcome.kept += _differs(stored, example)
-        if not outcome.sent:
-            rows = [row for row in client.video(outcome.id)["clips"] if row["dataset"] == name]
-            outcome.unlisted = len(rows) - len(clips)
+            listed.add(Clip(outcome.id, stored["start"], stored["end"]).span)
+        ranges = [Clip(outcome.id, *e.clip.span) for e in clips if e.labels and e.clip.end]
+        for row in (
+            client.video(outcome.id)["clips"] if ranges and listed and not outcome.sent else []
+        ):
+            old = Clip(outcome.id, row["start"], row["end"])
+            if row["dataset"] == name and old.span not in listed and any(map(old.overlaps, ranges)):
+                outcome.unlisted += 1
+                if replace:
+                    client.remove_labels(outcome.id, dataset=name, start=old.start, end=old.end)
     except VideoError as error:
         outcome.error = error
     return outcome
@@ -96,7 +107,7 @@ def _row(dataset: str, example: Example) -> dict[str, Any]:
 
 def _differs(stored: dict[str, Any], example: Example) -> bool:
     return (
-        set(stored["labels"]) != set(example.labels)
+        set(example.labels) not in (set(), set(stored["labels"]))
         or example.split not in (None, stored["split"])
         or example.group not in (None, stored["group"])
     )

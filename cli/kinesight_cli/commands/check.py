@@ -45,16 +45,18 @@ def _show_summary(checked: "Dataset") -> None:
     for problem in checked.problems:
         show(str(problem))
     counts = Counter(
-        (label, example.split or "clips")
+        (label, example.split or "any")
         for example in checked.examples
         for label in example.labels or ["(unlabelled)"]
     )
     used = {side for _, side in counts}
-    sides = [side for side in ("train", "val", "test", "clips") if side in used]
+    sides = [side for side in ("train", "val", "test", "any") if side in used]
     if counts:
         show("", "".join(f"{side:>7}" for side in sides) + "  class")
     for label in sorted({label for label, _ in counts}):
         show("".join(f"{counts[label, side]:>7}" for side in sides) + f"  {label}")
+    if checked.background:
+        show(f'Stretches between these ranges will count as "{checked.background}".')
     warnings = sum(problem.severity == "warning" for problem in checked.problems)
     show(
         "",

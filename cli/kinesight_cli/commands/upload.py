@@ -73,7 +73,8 @@ def upload(
     if kept := sum(outcome.kept for outcome in outcomes):
         note(f"Clips that keep the server's differing labels: {kept}. See --replace-labels.")
     if extra := sum(outcome.unlisted for outcome in outcomes):
-        note(f"Ranges of these videos that only the server has, and keeps: {extra}.")
+        done = "They are removed." if replace_labels else "--replace-labels removes them."
+        note(f"Ranges on the server that overlap these and are not listed: {extra}. {done}")
     good = [outcome for outcome in outcomes if not outcome.error]
     failed, sent = len(outcomes) - len(good) + checked.left_out, sum(each.sent for each in good)
     say = note if as_json else show

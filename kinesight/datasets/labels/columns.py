@@ -125,6 +125,7 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
     _match_names(table.file, read, unread)
 
     times = [column for meaning in _TIMES for column in read.get(meaning, [])]
+    _check_units(table.file, times)
     mark = decimal_mark(cell for column in times for cell in column.cells)
     unread = [column for column in unread if _may_matter(column)]
     for meaning in ("path", "label"):
@@ -141,6 +142,19 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
             f'duration, or time with a status), or skip it with --column "{suspects[0]}=ignore".'
         )
     return Layout(dict(read), mark, [column.header for column in unread])
+
+
+def _check_units(file: Path, times: list[Column]) -> None:
+    """Beside a column in minutes or frames, bare numbers may be in that unit or in seconds."""
+    units = [
+        c for c in times if c.unit.dotted or c.unit.parts in (("h",), ("min",), ("ms",), ("frame",))
+    ]
+    bare = [c for c in times if not c.unit.parts and _mostly(c, _NUMBER)]
+    if units and bare:
+        raise DataError(
+            f'{file} gives a unit for "{units[0].header}" and none for "{bare[0].header}": '
+            f'add it to the header, as in "{bare[0].header} (s)".'
+        )
 
 
 def _match_names(file: Path, read: dict[str, list[Column]], unread: list[Column]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from kinesight.datasets.labels.locate import (
 )
 from kinesight.datasets.labels.native import read_native
 from kinesight.datasets.labels.published import read_charades, read_epic, read_kinetics
-from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row
+from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Problem, Row
 from kinesight.datasets.labels.table import Table, column_names, find_table, split_lines
 from kinesight.datasets.labels.text import read_text
 from kinesight.errors import DataError, NotFoundError, UsageError, VideoError
@@ -33,6 +34,7 @@ from kinesight.video import open_video
 from kinesight.video.stacks import is_stack
 
 # The server stores no longer label or group.
+_CYRILLIC = re.compile(r"[\u0400-\u04ff]+")
 _MAX_NAME_LENGTH = 300
 _PUBLISHED_TABLES = [
     ({"youtube_id", "time_start", "time_end"}, read_kinetics),
@@ -77,6 +79,7 @@ def read_labels(
         held_out.rows = [replace(row, split="test") for row in held_out.rows]
         found.extend(held_out)
     _reject_long_names(found)
+    _refuse_stray_letters(found)
     _settle_frame_rates(found, frame_rate)
     _join_labels_of_one_clip(found)
     return found
@@ -163,6 +166,15 @@ def _reject_long_names(found: LabelSet) -> None:
         else:
             message = f"has {len(longest)} characters, over the limit of {_MAX_NAME_LENGTH}."
             found.reject(row.origin, f'The label or group "{longest[:30]}..." {message}')
+
+
+def _refuse_stray_letters(found: LabelSet) -> None:
+    """A lone Cyrillic letter among Latin ones would make a misspelt class, or a second one."""
+    origins = {label: row.origin for row in found.rows for label in row.labels}
+    for label, origin in origins.items():
+        if re.search("[a-zA-Z]", label) and 0 < max(map(len, _CYRILLIC.findall(label) or [""])) < 3:
+            message = f'"{label}" mixes alphabets: correct it, or save the file as CSV UTF-8.'
+            found.problems.append(Problem("fatal", "mixed_alphabets", origin, message))
 
 
 def _settle_frame_rates(found: LabelSet, given: float | None) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from kinesight.datasets.labels.text import parse_seconds
 
 _SPELLINGS = {
-    "h": "h hh hr hrs hour hours",
-    "min": "m mm min mins minute minutes",
-    "s": "s ss sec secs second seconds",
+    "h": "h hh hr hrs hour hours stunden heures horas",
+    "min": "m mm min mins minute minutes minuten minutos minuti",
+    "s": "s ss sec secs second seconds sekunden secondes segundos",
     "ms": "ms msec msecs milli millis millisecond milliseconds sss fff",
     "frame": "frame frames image",
 }

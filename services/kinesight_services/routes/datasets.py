@@ -53,8 +53,13 @@ def save_labels(
         return row.model_copy(update=changes) if replace or not known else row
 
     # Only a request that gives the labels can stand in for a row that is damaged.
-    row = service.catalogue.change_row(dataset, clip, edited, replace_damaged="labels" in changes)
-    service.listings.refresh([blank.key])
+    try:
+        row = service.catalogue.change_row(
+            dataset, clip, edited, replace_damaged="labels" in changes
+        )
+    finally:
+        # After a conflict too, as the other edit may have come through another API.
+        service.listings.refresh([blank.key])
     return row or blank
 
 

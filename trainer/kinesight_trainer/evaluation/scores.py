@@ -13,6 +13,13 @@ from kinesight_trainer.data.batches import for_each
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import Figures, figures, headline
 
+_MEANS_OVER_CLASSES = {
+    "macro_recall",
+    "macro_f1",
+    "mean_average_precision",
+    "video_mean_average_precision",
+}
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -33,10 +40,15 @@ class Scored:
             return None
         truth = task.truth(self.examples)
         by_model, answers = {}, Counter(frozenset(example.labels) for example in self.examples)
+        labels = frozenset().union(*answers)
+        known_share = len(labels.intersection(task.classes)) / len(labels)
         for name, scores in self.scores.items():
             by_model[name] = figures(task, scores, truth, thresholds.get(name))
             by_model[name]["majority_accuracy"] = max(answers.values()) / len(truth)
             by_model[name] |= self._whole_videos(task, scores, truth)
+            # A class that the model does not know scores 0 in each mean over classes.
+            for key in _MEANS_OVER_CLASSES & by_model[name].keys() if known_share < 1 else ():
+                by_model[name][key] = (by_model[name][key] or 0.0) * known_share
         return by_model
 
     def _whole_videos(self, task: Task, scores: np.ndarray, truth: np.ndarray) -> Figures:

@@ -21,6 +21,9 @@ def line_chart(series: Mapping[str, Sequence[float]], x_title: str, xs: Sequence
         axes = figure.subplots(subplot_kw={"xlabel": x_title})
         for name, values in series.items():
             axes.plot(xs or range(1, len(values) + 1), values, ".-", markersize=3, label=name)
+        peaks = [max(values) for values in series.values()]
+        if max(peaks) > 30 * min(peaks) > 0:
+            axes.set_yscale("log")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)

@@ -37,10 +37,11 @@ function figures(test) {
     test.rgb_only?.mean_average_precision === undefined ? "accuracy" : "mean_average_precision";
   const known = Object.keys(FIGURES).filter((name) => test[name]?.[measure] != null);
   if (!known.length) return null;
+  const clips = count(test[known[0]].clips, "test clip");
   const commonest = measure === "accuracy" ? test.rgb_only?.majority_accuracy : undefined;
   return [
     hint(
-      measure === "accuracy" ? "Accuracy on test clips" : "Mean average precision on test clips",
+      `${measure === "accuracy" ? "Accuracy" : "Mean average precision"} on ${clips}`,
     ),
     element(
       "ul.scores",
