@@ -145,16 +145,15 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
 
 
 def _check_units(file: Path, times: list[Column]) -> None:
-    """Beside a column in minutes or frames, bare numbers may be in that unit or in seconds."""
-    units = [
-        c for c in times if c.unit.dotted or c.unit.parts in (("h",), ("min",), ("ms",), ("frame",))
-    ]
-    bare = [c for c in times if not c.unit.parts and _mostly(c, _NUMBER)]
-    if units and bare:
-        raise DataError(
-            f'{file} gives a unit for "{units[0].header}" and none for "{bare[0].header}": '
-            f'add it to the header, as in "{bare[0].header} (s)".'
-        )
+    """After a start in minutes or frames, a bare end or duration may be in that unit or seconds."""
+    if len(times) > 1:
+        start, other = times[:2]
+        has_unit = start.unit.dotted or start.unit.parts in (("h",), ("min",), ("ms",), ("frame",))
+        if has_unit and not other.unit.parts and _mostly(other, _NUMBER):
+            raise DataError(
+                f'{file} gives a unit for "{start.header}" and none for "{other.header}": '
+                f'add it to the header, as in "{other.header} (s)".'
+            )
 
 
 def _match_names(file: Path, read: dict[str, list[Column]], unread: list[Column]) -> None:
