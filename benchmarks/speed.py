@@ -99,6 +99,27 @@ def against_stock(paths, default, fast, extract):
     report("trajectories, x yardstick", trajectories.measure(paths)["ratio"], ">= 5")
 
 
+def frames_in_memory(paths, scratch, predictor):
+    pairs = []
+    for number, path in enumerate(paths):
+        with av.open(path) as source:
+            frames = np.stack(
+                [frame.to_ndarray(format="rgb24") for frame in source.decode(video=0)]
+            )
+        with av.open(file := scratch / f"{number}.nut", "w") as container:
+            stream = container.add_stream("rawvideo", 25, pix_fmt="rgb24")
+            stream.height, stream.width = frames.shape[1:3]
+            for frame in frames:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        pairs.append((frames, file))
+    rivals = {
+        "array": lambda pair: predictor.predict(pair[0]),
+        "file": lambda pair: predictor.predict(pair[1]),
+    }
+    took = race(rivals, pairs)
+    report("predict, array / uncompressed file", took["array"] / took["file"], "<= 1", **took)
+
+
 def from_cold(path, model):
     commands = {
         "stock": [sys.executable, Path(__file__).with_name("stock.py"), path],
@@ -152,7 +173,7 @@ def main():
     parser.add_argument("--model", type=Path, required=True)
     parser.add_argument("--fast-model", type=Path, required=True)
     parser.add_argument("--count", type=int, default=20, help="how many clips to time")
-    parser.add_argument("--stock-only", action="store_true", help="only the rows against stock")
+    parser.add_argument("--stock-only", action="store_true", help="only the rows of short clips")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     found = sorted(path for path in arguments.clips.rglob("*") if path.suffix in (".mp4", ".avi"))
@@ -163,6 +184,7 @@ def main():
         scratch = Path(name)
         extract = extractor(scratch)
         against_stock(paths, default, fast, extract)
+        frames_in_memory(paths, scratch, default)
         if not arguments.stock_only:
             from_cold(paths[0], arguments.model)
             large_frames(paths[0], scratch, {"predict": default.predict, "extract": extract})

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -41,9 +40,10 @@ def check_files(
     def examine(path: VideoPath) -> tuple[str, float]:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name too long.
             raise NotFoundError(f"{path} does not exist.")
-        whole = inspect_video(path, settings=settings) if every_frame else None
-        with nullcontext(whole) if whole else open_video(path, settings=settings) as video:
-            return video_id(path, settings), video.seconds
+        if every_frame:
+            inspect_video(path, settings=settings)
+        with open_video(path, settings=settings) as video:
+            return video_id(path, settings, video), video.seconds
 
     _check_class_count(label for row in labels.rows for label in row.labels)
     videos = _examine_all([row.source for row in labels.rows], examine, settings, on_fraction)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -63,11 +63,12 @@ def inspect_video(
         return VideoFacts(count, video.width, video.height, video.seconds, video.assumed_frame_rate)
 
 
-def video_id(source: Source, settings: Settings | None = None) -> str:
+def video_id(source: Source, settings: Settings | None = None, opened: Video | None = None) -> str:
     """The SHA-256 of a file's bytes. For a folder or frames, that of the frames' digests in order.
 
     Features are stored under it, so a path's id also covers `Video.adjustments`. An open file's
-    never does: it names the bytes in a store. An iterator of frames is used up.
+    never does: it names the bytes in a store. An iterator of frames is used up. Pass the path's
+    video as `opened` to save opening it again.
     """
     if not isinstance(source, str | Path | AtRate):
         if hasattr(source, "seek"):
@@ -82,7 +83,10 @@ def video_id(source: Source, settings: Settings | None = None) -> str:
             with _open_file(each, name) as file:
                 parts.append(_file_digest(file))
     digest = _text_digest("".join(parts)) if path.is_dir() else parts[0]
-    with suppress(VideoError), open_video(source, settings=settings) as video:
+    with (
+        suppress(VideoError),
+        nullcontext(opened) if opened else open_video(source, settings=settings) as video,
+    ):
         if adjustments := video.adjustments():
             return _text_digest(", ".join([digest, *adjustments]))
     return digest
