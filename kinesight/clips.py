@@ -12,7 +12,7 @@ TaskName = Literal["single", "multi", "verb_noun"]
 
 # Video at 15, 30 and 60 frames a second shows the same pictures at these instants.
 TICKS_PER_SECOND = 15
-# Fitting takes about 0.3 MB for each class. This leaves room for EPIC-Kitchens' actions.
+# The default model then still fits in an ONNX file, and EPIC-Kitchens' actions have room.
 MAX_CLASSES = 4096
 
 

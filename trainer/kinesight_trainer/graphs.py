@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from kinesight.arrays import Arrays
+from kinesight.errors import DataError
 from kinesight.sampling.flow import GRID_WH
 from kinesight_trainer.pathway.model import MotionPathway
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.onnx_export import export_onnx
+
+_MAX_GRAPH_BYTES = 2e9
 
 
 def export_pathway(pathway: MotionPathway, path: Path) -> None:
@@ -23,6 +26,11 @@ def export_pathway(pathway: MotionPathway, path: Path) -> None:
 
 def export_head(head: nn.Module, inputs: Arrays, path: Path) -> None:
     """`head` maps named inputs to named outputs. The graph takes one clip at a time."""
+    if (size := sum(weights.nbytes for weights in head.parameters())) > _MAX_GRAPH_BYTES:
+        raise DataError(
+            f"The model would take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB. "
+            "Use fewer classes, teachers or fused backbones."
+        )
     # Sorted, as the store gives arrays in any order and the file's bytes decide the version.
     examples = {name: array[:1].astype(np.float32) for name, array in sorted(inputs.items())}
     outputs = tuple(head({name: torch.tensor(array) for name, array in examples.items()}))

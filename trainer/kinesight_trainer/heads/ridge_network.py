@@ -30,18 +30,30 @@ class Head(nn.Module):
 
     def __init__(self, task: Task, streams: dict[str, Linear], classifier: Linear) -> None:
         super().__init__()
-        self.task, self.streams, self.classifier = task, streams, classifier
+        self.task, self.stream_names = task, list(streams)
+        self.streams = nn.ModuleList(map(_Layer, streams.values()))
+        self.classifier = _Layer(classifier)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         blocks = inputs | direct_blocks(inputs)
-        streams = {name: normalize(_apply(linear, blocks)) for name, linear in self.streams.items()}
-        logits = _apply(self.classifier, blocks | streams)
+        layers = zip(self.stream_names, self.streams, strict=True)
+        streams = {name: normalize(layer(blocks)) for name, layer in layers}
+        logits = self.classifier(blocks | streams)
         return {"scores": self.task.probabilities(logits)} | streams
 
 
-def _apply(linear: Linear, blocks: dict[str, Tensor]) -> Tensor:
-    terms = (blocks[name] @ torch.tensor(weights) for name, weights in linear.weights.items())
-    return sum(terms, torch.tensor(linear.bias))
+class _Layer(nn.Module):
+    """Weights are parameters, as the exporter counts a constant twice against its 2 GiB."""
+
+    def __init__(self, linear: Linear) -> None:
+        super().__init__()
+        self.names, self.bias = list(linear.weights), torch.tensor(linear.bias)
+        self.weights = nn.ParameterList(map(torch.from_numpy, linear.weights.values()))
+        self.requires_grad_(False)
+
+    def forward(self, blocks: dict[str, Tensor]) -> Tensor:
+        pairs = zip(self.names, self.weights, strict=True)
+        return sum((blocks[name] @ weights for name, weights in pairs), self.bias)
 
 
 def fit_probe(data: TrainingData) -> Fitted:
