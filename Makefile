@@ -19,7 +19,7 @@ quick: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" tests/core tests/trainer tests/workflows
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 lint: install
 	$(BIN)/ruff check .

@@ -24,6 +24,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"weizmann_model", "drawn_model"} & {*item.fixturenames}:
             item.add_marker("slow")
+    # The longest files start first, or one process ends the run alone.
+    items.sort(key=lambda item: item.path.name not in {"test_docs.py", "test_released_formats.py"})
 
 
 @pytest.hookimpl(wrapper=True)

@@ -30,7 +30,8 @@ def site(data, tmp_path_factory):
     for file in zero_shot_model(CLASSES, Settings()).iterdir():
         (model / file.name).symlink_to(file)
     (model / "report.html").write_text("<h1>How it went</h1>")
-    (model / "metrics.json").write_text(json.dumps({"test": {"rgb_only": {"accuracy": 0.875}}}))
+    figures = {"clips": 8, "accuracy": 0.875, "majority_accuracy": 0.25}
+    (model / "metrics.json").write_text(json.dumps({"test": {"rgb_only": figures}}))
     server = local_server(folder, "serve", "--model", model, api_key=KEY)
     try:
         server.ready()
@@ -249,7 +250,8 @@ def test_similar_clips_over_http(site, by):
 
 def test_models_and_their_reports(page):
     page.goto("/#/models")
-    expect(page.locator(".score")).to_have_text("RGB only (served)88%")
+    expect(page.locator(".score")).to_have_text(["RGB only (served)88%", "Commonest answer25%"])
+    expect(page.get_by_text("Accuracy on 8 test clips")).to_be_visible()
     expect(page.locator("main")).to_contain_text(MARKUP)
     with page.expect_popup() as opened:
         page.get_by_role("link", name="Open the report").click()
