@@ -24,8 +24,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"weizmann_model", "drawn_model"} & {*item.fixturenames}:
             item.add_marker("slow")
-    # The longest files start first, or one process ends the run alone.
-    items.sort(key=lambda item: item.path.name not in {"test_docs.py", "test_released_formats.py"})
+    # While the longest file exports the networks, the other process takes tests that need few.
+    first = ("tests/test_docs", "tests/trainer/", "tests/core/", "tests/test_released_formats")
+    items.sort(key=lambda item: [not item.nodeid.startswith(each) for each in first])
 
 
 @pytest.hookimpl(wrapper=True)
