@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from kinesight.clips import MAX_CLASSES, Clip, Example, VideoPath
 from kinesight.datasets.consistency import cross_check
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels import LabelSet, Row
-from kinesight.errors import DataError, NotFoundError, VideoError
+from kinesight.errors import DataError, NotFoundError
 from kinesight.settings import Settings
 from kinesight.video import inspect_video, open_video, video_id
+from kinesight.video.batches import Unreadable, read_each
 
 if TYPE_CHECKING:
     from kinesight.storage.catalogue import Catalogue
@@ -23,9 +23,8 @@ _END_SLACK_SECONDS = 0.5
 # A spreadsheet's fractions of a day make ranges shorter than this.
 _SHORTEST_SECONDS = 0.001
 
-Place = TypeVar("Place")
 # A video's id and its length in seconds, or the reason why it cannot be used.
-Examined = tuple[str, float] | VideoError | NotFoundError
+Examined = tuple[str, float] | Unreadable
 
 
 def check_files(
@@ -46,7 +45,7 @@ def check_files(
             return video_id(path, settings, video), video.seconds
 
     _check_class_count(label for row in labels.rows for label in row.labels)
-    videos = _examine_all([row.source for row in labels.rows], examine, settings, on_fraction)
+    videos = read_each(examine, (row.source for row in labels.rows), settings.threads, on_fraction)
     data = Dataset(labels.rows, problems=list(labels.problems), task=labels.task)
     root = os.path.commonpath([Path(path).absolute().parent for path in videos] or [Path()])
     for row in labels.rows:
@@ -76,7 +75,7 @@ def check_uploads(
 
     rows, config = catalogue.rows(name), catalogue.config(name)
     _check_class_count(label for row in rows for label in row.labels)
-    videos = _examine_all([row.video_id for row in rows], examine, settings, on_fraction)
+    videos = read_each(examine, (row.video_id for row in rows), settings.threads, on_fraction)
     task = "multi" if any(len(row.labels) > 1 for row in rows) else config.task or "single"
     data = Dataset(task=task, background=config.background, stored_as=name)
     for row in rows:
@@ -92,27 +91,6 @@ def check_uploads(
 def _check_class_count(labels: Iterable[str]) -> None:
     if (count := len({label.casefold() for label in labels})) > MAX_CLASSES:
         raise DataError(f"The labels name {count:,} classes, over the limit of {MAX_CLASSES:,}.")
-
-
-def _examine_all(
-    places: list[Place],
-    examine: Callable[[Place], tuple[str, float]],
-    settings: Settings,
-    on_fraction: Callable[[float], None],
-) -> dict[Place, Examined]:
-    videos: dict[Place, Examined] = {}
-    pool = ThreadPoolExecutor(settings.threads)
-    try:
-        futures = {place: pool.submit(examine, place) for place in dict.fromkeys(places)}
-        for place, future in futures.items():
-            try:
-                videos[place] = future.result()
-            except (VideoError, NotFoundError) as error:
-                videos[place] = error
-            on_fraction(len(videos) / len(futures))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return videos
 
 
 def _add_clip(data: Dataset, listed: Example, video: Examined) -> None:

@@ -1,6 +1,5 @@
 """The figures of finished models on labelled clips."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from kinesight.clips import Clip, Example
 from kinesight.datasets.dataset import Dataset
-from kinesight.errors import KinesightError, NotFoundError, VideoError
+from kinesight.errors import KinesightError
 from kinesight.features import Features
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
 from kinesight.store import Store
+from kinesight.video.batches import read_each
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import are_right, paired_difference
 from kinesight_trainer.evaluation.scores import Scored, stored_scores
@@ -72,19 +72,12 @@ def _predict(
     settings: Settings,
     on_progress: OnProgress,
 ) -> tuple[dict[Clip, np.ndarray], dict[Clip, KinesightError]]:
-    scores: dict[Clip, np.ndarray] = {}
-    failures: dict[Clip, KinesightError] = {}
-    pool = ThreadPoolExecutor(settings.threads)
-    try:
-        futures = {
-            e.clip: pool.submit(predictor.clip_scores, e.clip, store, e.path) for e in examples
-        }
-        for done, (clip, future) in enumerate(futures.items(), 1):
-            try:
-                scores[clip] = future.result()
-            except (VideoError, NotFoundError) as error:
-                failures[clip] = error
-            on_progress(Progress("Predicting", done / len(futures)))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return scores, failures
+    paths = {example.clip: example.path for example in examples}
+    results = read_each(
+        lambda clip: predictor.clip_scores(clip, store, paths[clip]),
+        paths,
+        settings.threads,
+        lambda done: on_progress(Progress("Predicting", done)),
+    )
+    scores = {clip: each for clip, each in results.items() if isinstance(each, np.ndarray)}
+    return scores, {c: each for c, each in results.items() if isinstance(each, KinesightError)}

@@ -15,7 +15,7 @@ from kinesight.store import Store
 from kinesight.video import is_frame_folder, open_video, video_id
 from kinesight_trainer.recipe_files import read_recipe
 from kinesight_workflows.dataset import ReadOptions, is_stored, read_dataset
-from kinesight_workflows.extract import extract_clips
+from kinesight_workflows.extract import extract_clip
 from kinesight_workflows.progress import OnProgress
 from kinesight_workflows.terminal import show_progress
 
@@ -45,11 +45,8 @@ def extract(
     features = Features(Store(settings.store_url), read_recipe(preset, recipe).preset)
     with open_video(Path(video), settings=settings) as opened:
         opened.check_range(start, end)
-    clip = Clip(video_id(Path(video), settings), start, end)
-    for error in extract_clips(
-        {clip: Path(video)}, features, settings, on_progress
-    ).failures.values():
-        raise error
+        clip = Clip(video_id(Path(video), settings, opened), start, end)
+    extract_clip(clip, Path(video), features, settings, on_progress)
     return features.descriptors(clip)
 
 

@@ -71,6 +71,14 @@ def extract_clips(
     return Extraction(failures, cost)
 
 
+def extract_clip(
+    clip: Clip, path: VideoPath, features: Features, settings: Settings, on_progress: OnProgress
+) -> None:
+    """As `extract_clips`, for one clip, whose failure is raised."""
+    if error := extract_clips({clip: path}, features, settings, on_progress).failures.get(clip):
+        raise error
+
+
 class _Tally:
     """Sums the clips' fractions into one, which never goes back and ends at exactly 1."""
 

@@ -12,7 +12,7 @@ from kinesight.overlays import contact_sheet, write_video
 from kinesight.settings import Settings
 from kinesight.storage.files import replacing
 from kinesight.video import open_video, video_id
-from kinesight_workflows.extract import extract_clips
+from kinesight_workflows.extract import extract_clip
 from kinesight_workflows.progress import OnProgress, Progress
 
 
@@ -33,12 +33,9 @@ def render_teachers(
         if out.exists() and out.samefile(video):
             raise UsageError(f"--out would overwrite {video} itself.")
         opened.check_range(start, end)
-        clip = Clip(video_id(video, settings), start, end)
+        clip = Clip(video_id(video, settings, opened), start, end)
         with replacing(out) as file:
-            for error in extract_clips(
-                {clip: video}, features, settings, on_progress
-            ).failures.values():
-                raise error
+            extract_clip(clip, video, features, settings, on_progress)
             if suffix == ".mp4":
                 drawn, total = count(1), len(features.ticks(clip))
                 write_video(

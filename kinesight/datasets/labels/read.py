@@ -33,8 +33,8 @@ from kinesight.errors import DataError, NotFoundError, UsageError, VideoError
 from kinesight.video import open_video
 from kinesight.video.stacks import is_stack
 
-# The server stores no longer label or group.
 _CYRILLIC = re.compile(r"[\u0400-\u04ff]+")
+# The server stores no longer label or group.
 _MAX_NAME_LENGTH = 300
 _PUBLISHED_TABLES = [
     ({"youtube_id", "time_start", "time_end"}, read_kinetics),
