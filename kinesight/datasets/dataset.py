@@ -25,6 +25,8 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     task: TaskName = "single"
     background: str | None = None
+    # The ids of recordings that are still being labelled, whose gaps are not background.
+    partly_labelled: set[str] = field(default_factory=set)
     stored_as: str | None = None
     read_from: Path | None = None
     # CPU seconds for each second of video, where this run extracted enough to tell.

@@ -26,7 +26,7 @@ _LOST_RANGES = ("bad_row", "empty_range", "conflicting_labels")
 def with_background(data: Dataset, label: str) -> Dataset:
     """Names the background class, and gives it the stretches that no range covers.
 
-    In a video where that class is marked, only the marked stretches count, less any action in them.
+    A stretch that is marked as that class loses any action that lies in it.
     """
     spellings = {name.casefold(): name for example in data.examples for name in example.labels}
     label = spellings.get(tidy(label).casefold(), tidy(label))
@@ -47,7 +47,7 @@ def with_background(data: Dataset, label: str) -> Dataset:
             ]:
                 gaps = _gaps(data, inside, *data.span(quiet))
                 trimmed[quiet] = [_part(quiet, start, end) for _, start, end in gaps]
-        if actions and not marked:
+        if actions and clips[0].clip.video_id not in data.partly_labelled:
             added += [piece.with_labels([label]) for piece in _unlabelled_pieces(data, clips)]
     kept = [part for example in data.examples for part in trimmed.get(example, [example])]
     return replace(data, examples=kept + added, background=label)
