@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 from kinesight.datasets.labels.table import Table, column_names
-from kinesight.datasets.labels.text import NOT_AVAILABLE, decimal_mark, tidy
+from kinesight.datasets.labels.text import NOT_AVAILABLE, decimal_mark, listed, tidy
 from kinesight.datasets.labels.units import Unit, split_unit
 from kinesight.errors import DataError, UsageError
 
@@ -93,13 +93,24 @@ def names_the_video(headers: list[str], mapping: Mapping[str, str]) -> bool:
     )
 
 
-def check_mapping(mapping: Mapping[str, str], data: Path, tables: list[Table]) -> None:
-    headers = [header for table in tables for header in _headers(table)]
+def names_the_label(headers: list[str], mapping: Mapping[str, str]) -> bool:
+    return any(given_meaning(header, mapping) == "label" for header in headers) or any(
+        name in _NAMES["label"] for name in column_names(headers)
+    )
+
+
+def given_meaning(header: str, mapping: Mapping[str, str]) -> str | None:
+    """What `--column` says that a column, sheet, tier or attribute is."""
+    given = (meaning for name, meaning in mapping.items() if _key(name) == _key(header))
+    return next((_name_and_unit(meaning)[0] for meaning in given), None)
+
+
+def check_mapping(mapping: Mapping[str, str], data: Path, headers: list[str]) -> None:
     for header, meaning in mapping.items():
         if _name_and_unit(meaning)[0] not in _NAMES:
             raise UsageError(f'--column "{header}={meaning}": use one of {", ".join(_NAMES)}.')
         if _key(header) not in map(_key, headers):
-            has = f"only {_listed(headers)}" if headers else "and is no CSV file"
+            has = f"only {listed(headers)}" if headers else "and is no CSV file"
             raise UsageError(f'--column: {data} has no column called "{header}", {has}.')
 
 
@@ -107,7 +118,7 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
     meanings = {_key(header): _name_and_unit(meaning) for header, meaning in mapping.items()}
     read: dict[str, list[Column]] = defaultdict(list)
     unread = []
-    for index, header in enumerate(_headers(table)):
+    for index, header in enumerate(header_names(table)):
         cells = [line[index] if index < len(line) else "" for _, line in table.lines]
         cells = ["" if cell.lower() in NOT_AVAILABLE else cell for cell in cells]
         name, unit = _name_and_unit(header)
@@ -120,31 +131,32 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
     read.pop("ignore", None)
     for meaning, columns in read.items():
         if len(columns) > 1 and meaning != "label":
-            both = _listed([column.header for column in columns])
-            raise UsageError(f"--column: {both} cannot all be the {meaning} of {table.file}.")
-    _match_names(table.file, read, unread)
+            both = listed([column.header for column in columns])
+            raise UsageError(f"--column: {both} cannot all be the {meaning} of {table.place}.")
+    _match_names(table.place, read, unread)
 
     times = [column for meaning in _TIMES for column in read.get(meaning, [])]
-    _check_units(table.file, times)
-    mark = decimal_mark(cell for column in times for cell in column.cells)
+    _check_units(table.place, times)
+    # A sheet's numbers always have points, whatever its cells of text have.
+    mark = None if table.sheet else decimal_mark(cell for column in times for cell in column.cells)
     unread = [column for column in unread if _may_matter(column)]
     for meaning in ("path", "label"):
         if meaning not in read and (meaning == "path" or unread):
             raise DataError(
-                f'{table.file} has no column called "{meaning}", only {_listed(_headers(table))}: '
-                f'say which it is with --column "HEADER={meaning}".'
+                f'{table.place} has no column called "{meaning}", only '
+                f'{listed(header_names(table))}: say which it is with --column "HEADER={meaning}".'
             )
     unread = [column for column in unread if not _repeats(column, read, mark)]
     if suspects := [column.header for column in _like_times(unread, read)]:
         raise DataError(
-            f"{table.file} has what looks like times in {_listed(suspects)}, which would not be "
+            f"{table.place} has what looks like times in {listed(suspects)}, which would not be "
             f'read: say what each column is with --column "{suspects[0]}=start" (or end, '
             f'duration, or time with a status), or skip it with --column "{suspects[0]}=ignore".'
         )
     return Layout(dict(read), mark, [column.header for column in unread])
 
 
-def _check_units(file: Path, times: list[Column]) -> None:
+def _check_units(file: str, times: list[Column]) -> None:
     """After a start in minutes or frames, a bare end or duration may be in that unit or seconds."""
     if len(times) > 1:
         start, other = times[:2]
@@ -156,7 +168,7 @@ def _check_units(file: Path, times: list[Column]) -> None:
             )
 
 
-def _match_names(file: Path, read: dict[str, list[Column]], unread: list[Column]) -> None:
+def _match_names(file: str, read: dict[str, list[Column]], unread: list[Column]) -> None:
     """Moves into `read` the columns whose headers tell their meaning."""
 
     def take(meaning: str, names_of: str = "") -> None:
@@ -290,13 +302,9 @@ def _words(header: str) -> list[str]:
     return column_names([header])[0].split("_")
 
 
-def _headers(table: Table) -> list[str]:
+def header_names(table: Table) -> list[str]:
     return [header or f"column {number}" for number, header in enumerate(table.headers, start=1)]
 
 
 def _key(header: str) -> str:
     return tidy(header).casefold()
-
-
-def _listed(headers: list[str]) -> str:
-    return ", ".join(f'"{header}"' for header in headers)

@@ -5,18 +5,22 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from kinesight.datasets.labels.locate import is_clip, is_companion, is_picture_name, walk
+from kinesight.datasets.labels.locate import is_clip, is_companion, is_picture_name
 from kinesight.datasets.labels.rows import LabelSet, Row
 from kinesight.datasets.labels.text import SPLIT_WORDS, tidy
+from kinesight.datasets.labels.workbook import WORKBOOK_ENDINGS
 from kinesight.video import is_frame_folder
 
-_LABEL_ENDINGS = (".csv", ".tsv", ".json", ".xml", ".txt", ".eaf", ".boris")
+_LABEL_ENDINGS = (".csv", ".tsv", ".json", ".xml", ".txt")
+# Videos' names cannot be looked for in these.
+_SUSPECT_ENDINGS = (".eaf", ".boris", *WORKBOOK_ENDINGS)
 
 
-def read_folders(root: Path) -> LabelSet:
+def read_folders(root: Path, paths: list[Path]) -> LabelSet:
+    """`paths` are those that `walk` finds below the root."""
     found = LabelSet()
     clips, others = {}, []
-    for path in walk(root):
+    for path in paths:
         if is_clip(path):
             clips[path] = path.relative_to(root).parts[:-1]
         else:
@@ -42,7 +46,10 @@ def _report_skipped(found: LabelSet, root: Path, clips: list[Path], others: list
         if is_picture_name(path.name):
             pictures[path.parent] += not is_beside_its_clip
         elif _may_hold_labels(path, names, is_beside_its_clip):
-            message = "Files like this may hold labels, and are not read: name one as the data set."
+            message = (
+                "Files like this may hold labels, and are not read: name one as the data set, "
+                "or move them to a folder of their own and name that."
+            )
             found.warn_once("unread_file", str(path), message)
         elif not is_companion(path.name):
             found.warn("not_a_video", str(path), "The file is skipped: it is in no video format.")
@@ -61,7 +68,7 @@ def _may_hold_labels(path: Path, clip_names: set[str], is_beside_its_clip: bool)
         with suppress(OSError), path.open(errors="replace") as file:
             words = re.split(r'[,;\t\n"/\\<>]| (?=\d)', file.read(2**16))
             return is_beside_its_clip or not clip_names.isdisjoint(words)
-    return False
+    return path.suffix.lower() in _SUSPECT_ENDINGS
 
 
 def _has_split_folders(folders_of_clips: list[tuple[str, ...]]) -> bool:

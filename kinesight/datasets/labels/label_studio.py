@@ -1,7 +1,5 @@
 """Label Studio's JSON export, and the payload of its webhooks."""
 
-import json
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,22 +10,23 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row, Track
-from kinesight.datasets.labels.text import tidy
-from kinesight.errors import DataError
+from kinesight.datasets.labels.text import json_seconds, tidy
 
 _DEFAULT_FRAME_RATE = 24.0
 # The keys that place a region in time: a box's keyframes, frame numbers, or seconds.
 _PLACES = {"sequence", "ranges", "start"}
 
 
-def read_label_studio(file: Path, text: str, hints: Hints) -> LabelSet:
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{file} is not valid JSON: {error}.") from None
+def is_label_studio(content: Any) -> bool:
+    return not isinstance(content, dict) or "task" in content or "data" in content
+
+
+def read_label_studio(
+    file: Path, text: str, content: Any, hints: Hints, finder: VideoFinder
+) -> LabelSet:
     stated = re.search(r"frameRate=\\?[\"'](\d+(?:\.\d+)?)", text, re.IGNORECASE)
     rate = hints.frame_rate or (float(stated[1]) if stated else None)
-    reader = _Reader(VideoFinder(file, hints.videos), rate)
+    reader = _Reader(finder, rate)
     found = reader.found
     for number, task in enumerate(content if isinstance(content, list) else [content], start=1):
         origin = f"{file}:task {number}"
@@ -103,14 +102,14 @@ class _Reader:
                 start, end = self._seconds(max(0, span["start"] - 1)), self._seconds(span["end"])
                 yield replace(row, start=start, end=end)
         else:
-            yield replace(row, start=_time(value["start"]), end=_time(value["end"]))
+            yield replace(row, start=json_seconds(value["start"]), end=json_seconds(value["end"]))
 
     def _tracks(self, row: Row, value: Any) -> Iterator[Row]:
         """A box lasts until a keyframe that is not `enabled`, or else until the video ends."""
         keyframes = sorted(value["sequence"], key=lambda keyframe: keyframe["frame"])
         boxes: list[tuple[float, ...]] = []
         for key in keyframes:
-            seconds = _time(key["time"]) if "time" in key else self._seconds(key["frame"])
+            seconds = json_seconds(key["time"]) if "time" in key else self._seconds(key["frame"])
             if not boxes:
                 start = round(seconds * (1 - 1 / max(1, key["frame"])), 6)  # frames count from 1
             corners = key["x"], key["y"], key["x"] + key["width"], key["y"] + key["height"]
@@ -118,13 +117,13 @@ class _Reader:
             goes_on = key.get("enabled", True)
             if not goes_on or key is keyframes[-1]:
                 last = value.get("duration") if goes_on else seconds
-                end = None if last is None else _time(last)
+                end = None if last is None else json_seconds(last)
                 yield replace(row, start=start, end=end, tracks=(Track(row.labels, tuple(boxes)),))
                 boxes = []
 
     def _seconds(self, frames: float) -> float:
         self.counts_frames = True
-        return _time(frames) / self._rate
+        return json_seconds(frames) / self._rate
 
 
 def _labels(value: Any) -> list[str]:
@@ -132,12 +131,6 @@ def _labels(value: Any) -> list[str]:
     names = [value[key] or [] for key in value if key == "choices" or key.endswith("labels")]
     flat = [name for each in names for name in ([each] if isinstance(each, str) else each)]
     return list(filter(None, map(tidy, flat + paths)))
-
-
-def _time(number: Any) -> float:
-    if not isinstance(number, int | float) or not 0 <= number < math.inf:
-        raise ValueError(f"{json.dumps(number)[:40]} is not a time.")
-    return float(number)
 
 
 def _video_names(data: dict[str, Any]) -> list[str]:

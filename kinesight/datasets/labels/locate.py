@@ -5,8 +5,9 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from kinesight.errors import DataError
 from kinesight.video import is_frame_folder
@@ -23,7 +24,7 @@ _PICTURE = re.compile(r"\.(bmp|heic|jpe?g|png|p[pg]m|tiff?|webp)$", re.IGNORECAS
 _COMPANIONS = (
     *(".aae", ".csv", ".db", ".docx", ".html", ".ini", ".json", ".log", ".lrv", ".md", ".npy"),
     *(".npz", ".pdf", ".py", ".srt", ".thm", ".tsv", ".txt", ".vtt", ".xlsx", ".xml", ".xmp"),
-    *(".yaml", ".yml", "license", "readme"),
+    *(".yaml", ".yml", ".eaf", ".pfsx", "license", "readme"),
 )
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Icon\r"}
 
@@ -77,9 +78,12 @@ def is_clip(path: Path) -> bool:
 
 
 class VideoFinder:
-    def __init__(self, label_file: Path, videos: Path | None) -> None:
-        self._root = videos or label_file.parent
+    def __init__(self, folder: Path, videos: Path | None) -> None:
+        self._root = videos or folder
         self._told_where = videos is not None
+        # A video is named on many lines, and each look-up asks the disk.
+        self._as_written = cache(self._look_up)
+        self._linked_as: dict[Path, dict[str, str]] = defaultdict(dict)
 
     def exact(self, written: str) -> Path:
         """A path from the user's own list, which is searched for only under `--videos`."""
@@ -97,7 +101,24 @@ class VideoFinder:
                 return found
         return self._root / _forward(names[0])
 
-    def _as_written(self, written: str) -> Path | None:
+    def linked(self, label_file: Path, *written: str) -> Path:
+        """A video that a labelling program links to, perhaps by its path on another computer."""
+        names = [PurePosixPath(_forward(each)) for each in written]
+        nearby = [label_file.parent / name for name in names]
+        nearby += [label_file.parent / name.name for name in names]
+        found = None if self._told_where else next(filter(os.path.exists, nearby), None)
+        found = found or self.search(*written)
+        if folder := names[-1].parent.name:
+            self._linked_as[found].setdefault(folder, written[-1])
+        return found
+
+    def namesakes(self) -> dict[Path, list[str]]:
+        """Videos that stand for links into different folders, which may be different videos."""
+        return {
+            path: [*links.values()] for path, links in self._linked_as.items() if len(links) > 1
+        }
+
+    def _look_up(self, written: str) -> Path | None:
         forward = _forward(written)
         spellings = [unicodedata.normalize(form, forward) for form in ("NFC", "NFD")]
         paths = (self._root / spelling for spelling in (written, forward, *spellings))
@@ -124,6 +145,8 @@ class VideoFinder:
 
 
 def _forward(written: str) -> str:
+    if url := re.match(r"(?i)file:(//localhost|//(?=/))?", written):
+        written = unquote(written[url.end() :])
     return written.replace("\\", "/")
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from kinesight.clips import Example
@@ -14,35 +15,36 @@ from kinesight.datasets.labels.columns import CLOSES, OPENS, Layout, choose_colu
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row
 from kinesight.datasets.labels.table import Table
-from kinesight.datasets.labels.text import NOT_AVAILABLE, parse_split, tidy
+from kinesight.datasets.labels.text import NOT_AVAILABLE, listed, parse_split, tidy
 from kinesight.datasets.spreadsheets import spreadsheet_safe
 from kinesight.errors import DataError
 from kinesight.video import AtRate
 
 # Rows of units or totals, and the fence around a pasted table.
 _DECORATION = re.compile(r"|(grand )?totals?:?|sum|```.*", re.IGNORECASE)
+_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)")
 _LIST = re.compile(r"""\[(\s*(['"]).*\2\s*)?\]""")
 # Under such a header, commas separate labels too.
 _PLURALS = ("labels", "classes", "actions", "tags", "behaviors", "behaviours")
 
 
-def read_native(table: Table, hints: Hints) -> LabelSet:
+def read_native(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
     layout = choose_columns(table, hints.columns)
     for column, *_ in layout.read.values():
         if column.unit.is_frames and not hints.frame_rate and "frame_rate" not in layout.read:
             raise DataError(
-                f'{table.file} counts frames in the column "{column.header}": give their rate '
+                f'{table.place} counts frames in the column "{column.header}": give their rate '
                 "with --frame-rate, or give the ranges in seconds."
             )
-    reader = _Reader(layout, VideoFinder(table.file, hints.videos), hints.frame_rate)
+    reader = _Reader(layout, finder, hints.frame_rate)
     found = table.read_cells(reader.rows)
     found.problems += reader.notes.problems
     for row in reader.open_events.values():
         found.reject(row.origin, "The action starts here and never stops.")
     if layout.unread:
-        headers = ", ".join(f'"{header}"' for header in layout.unread)
+        headers = listed(layout.unread)
         message = f'Not read: {headers}. If one matters, map it with --column "HEADER=MEANING".'
-        found.warn("unread_column", str(table.file), message)
+        found.warn("unread_column", table.place, message)
     classes = {label: row for row in found.rows for label in row.labels}
     for label, row in classes.items():
         parts = re.split(r" ?[,+&/] ?| and ", label)
@@ -70,7 +72,10 @@ class _Reader:
         if not path:
             raise ValueError("The line names no video.")
         if "\n" in path + label:
-            raise ValueError("A quote opens on this line and does not close on it.")
+            raise ValueError("A cell has a line break, or a quote that opens and does not close.")
+        for column in chain.from_iterable(columns.values()):
+            if _FAILED_FORMULA.fullmatch(text := cells[column.index]):
+                raise ValueError(f'"{column.header}" holds {text}, the result of a failed formula.')
         names = [
             name
             for column in columns.get("label", [])

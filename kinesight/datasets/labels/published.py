@@ -10,9 +10,7 @@ from kinesight.datasets.labels.table import Record, Table, split_lines
 from kinesight.datasets.labels.text import parse_seconds, parse_split, read_text, tidy
 
 
-def read_kinetics(table: Table, hints: Hints) -> LabelSet:
-    finder = VideoFinder(table.file, hints.videos)
-
+def read_kinetics(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
     def to_rows(record: Record, origin: str) -> list[Row]:
         video = record["youtube_id"]
         start, end = parse_seconds(record["time_start"]), parse_seconds(record["time_end"])
@@ -26,8 +24,7 @@ def read_kinetics(table: Table, hints: Hints) -> LabelSet:
     return table.read(to_rows)
 
 
-def read_charades(table: Table, hints: Hints) -> LabelSet:
-    finder = VideoFinder(table.file, hints.videos)
+def read_charades(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
     names_file = hints.names or table.file.with_name("Charades_v1_classes.txt")
     listed = read_text(names_file) if hints.names or names_file.exists() else ""
     names = dict(re.findall(r"^(c\d+) +(.+)", listed, re.MULTILINE))
@@ -48,8 +45,7 @@ def read_charades(table: Table, hints: Hints) -> LabelSet:
     return found
 
 
-def read_epic(table: Table, hints: Hints) -> LabelSet:
-    finder = VideoFinder(table.file, hints.videos)
+def read_epic(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
     keys = {part: _epic_keys(table.file, part) for part in ("verb", "noun")}
 
     def class_name(record: Record, part: str) -> str:

@@ -1,4 +1,4 @@
-"""Tells the formats apart, and joins what they hold into one set of rows."""
+"""Finds the label files of a data set, and joins what they hold into one set of rows."""
 
 import math
 import os
@@ -8,39 +8,24 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kinesight.datasets.labels.columns import check_mapping, names_the_video
+from kinesight.datasets.labels.columns import check_mapping
 from kinesight.datasets.labels.folders import read_folders
-from kinesight.datasets.labels.label_studio import read_label_studio
-from kinesight.datasets.labels.lists import (
-    HMDB_FILE,
-    UCF_FILE,
-    looks_like_list,
-    read_hmdb,
-    read_list,
-)
+from kinesight.datasets.labels.formats import LABEL_ENDINGS, mappable_names, read_file
+from kinesight.datasets.labels.lists import HMDB_FILE, UCF_FILE
 from kinesight.datasets.labels.locate import (
     VideoFinder,
     has_timestamps,
-    is_video_name,
     visible_entries,
+    walk,
 )
-from kinesight.datasets.labels.native import read_native
-from kinesight.datasets.labels.published import read_charades, read_epic, read_kinetics
 from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Problem, Row
-from kinesight.datasets.labels.table import Table, column_names, find_table, split_lines
-from kinesight.datasets.labels.text import read_text
+from kinesight.datasets.labels.text import listed
 from kinesight.errors import DataError, NotFoundError, UsageError, VideoError
 from kinesight.video import open_video
-from kinesight.video.stacks import is_stack
 
 _CYRILLIC = re.compile(r"[\u0400-\u04ff]+")
 # The server stores no longer label or group.
 _MAX_NAME_LENGTH = 300
-_PUBLISHED_TABLES = [
-    ({"youtube_id", "time_start", "time_end"}, read_kinetics),
-    ({"id", "subject", "actions"}, read_charades),
-    ({"video_id", "participant_id", "start_timestamp", "stop_timestamp"}, read_epic),
-]
 
 
 def read_labels(
@@ -53,9 +38,9 @@ def read_labels(
     frame_rate: float | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> LabelSet:
-    """Reads class folders, a label file or a folder of official splits.
+    """Reads class folders, a label file, or a folder of label files or of official splits.
 
-    `columns` gives CSV headers a meaning, as in {"Debut": "start", "Heure": "ignore"}.
+    `columns` gives headers or tiers a meaning, as in {"Debut": "start", "Heure": "ignore"}.
     `frame_rate` is that of frame numbers in the labels, and of video that states no rate.
     """
     for path in (data, videos, test, names):
@@ -67,9 +52,8 @@ def read_labels(
         raise UsageError(f"--frame-rate must be above 0, not {frame_rate:g}.")
     hints = Hints(videos, names, frame_rate, columns or {})
     if columns:
-        files = [file for file in (data, test) if file and not _is_footage(file)]
-        tables = [_table(file, read_text(file), hints, guess=True) for file in files]
-        check_mapping(columns, data, list(filter(None, tables)))
+        files = [file for path in (data, test) if path for file in _contents(path)[0]]
+        check_mapping(columns, data, [name for f in files for name in mappable_names(f, hints)])
     found = _read(data, hints, split)
     if test:
         if any(row.split == "test" for row in found.rows):
@@ -86,18 +70,43 @@ def read_labels(
 
 
 def _read(data: Path, hints: Hints, split: int | None) -> LabelSet:
+    files = _official_files(data, split)
+    files, loose = (files, LabelSet()) if files else _contents(data)
     found = LabelSet()
-    if official := _official_files(data, split):
-        finder = VideoFinder(official[0], hints.videos)
-        for file in official:
-            found.extend(_read_file(file, hints, finder))
-    elif data.is_dir():
-        found = read_folders(data)
-    else:
-        found = _read_file(data, hints, VideoFinder(data, hints.videos))
+    finders: dict[Path, VideoFinder] = {}
+    for file in files:
+        # Videos that lie among the label files may be in any of the folders.
+        root = hints.videos or (data if loose.rows else file.parent)
+        finder = finders.setdefault(root, VideoFinder(root, hints.videos))
+        found.extend(read_file(file, hints, finder))
+    for path, links in (each for finder in finders.values() for each in finder.namesakes().items()):
+        message = f"{listed(links)} are all read as {path}: check that they are one video."
+        found.warn("same_video", str(data), message)
+    if files and loose.rows:
+        linked = {path.resolve() for path in {row.path for row in found.rows}}
+        loose.rows = [replace(r, labels=()) for r in loose.rows if r.path.resolve() not in linked]
+    found.extend(loose)
     if not found.rows and all(problem.severity == "warning" for problem in found.problems):
-        raise DataError(f"{data} {'holds' if data.is_dir() else 'lists'} no videos.")
+        reasons = [problem.message for problem in found.problems if files]
+        verb = "holds" if data.is_dir() else "lists"
+        raise DataError(" ".join([f"{data} {verb} no videos.", *reasons[:3]]))
     return found
+
+
+def _contents(data: Path) -> tuple[list[Path], LabelSet]:
+    """The label files to read, and the clips that lie in a folder."""
+    if not data.is_dir():
+        return [data], LabelSet()
+    paths = [path for path in walk(data) if not path.name.startswith("~$")]  # Excel's locks
+    clips = read_folders(data, paths)
+    if len({row.labels for row in clips.rows} - {()}) > 1:
+        return [], clips
+    # ELAN saves a file beside each video. Any other file among videos may be about anything.
+    endings = (".eaf",) if clips.rows else LABEL_ENDINGS
+    files = {path for path in paths if path.suffix.lower() in endings and not path.is_dir()}
+    return sorted(files), read_folders(
+        data, [p for p in paths if p not in files]
+    ) if files else clips
 
 
 def _official_files(data: Path, split: int | None) -> list[Path]:
@@ -110,51 +119,6 @@ def _official_files(data: Path, split: int | None) -> list[Path]:
     if (numbers or split) and not chosen:
         raise UsageError(f"{data} is not a folder with the lists of official split {split or 1}.")
     return chosen
-
-
-def _read_file(file: Path, hints: Hints, finder: VideoFinder) -> LabelSet:
-    if _is_footage(file):
-        return LabelSet([Row(file, origin=str(file))])
-    text = read_text(file)
-    if HMDB_FILE.fullmatch(file.name):
-        return read_hmdb(file, text, finder)
-    if file.suffix.lower() == ".json":
-        return read_label_studio(file, text, hints)
-    if table := _table(file, text, hints):
-        is_mapped = any(meaning.lower() != "ignore" for meaning in hints.columns.values())
-        readers = (read for needs, read in _PUBLISHED_TABLES if needs <= set(table.columns))
-        return (read_native if is_mapped else next(readers, read_native))(table, hints)
-    if looks_like_list(text):
-        return read_list(file, text, hints)
-    raise DataError(
-        f'{file} is in no known format: a CSV needs the columns "path" and "label". '
-        'If it calls them otherwise, use --column "HEADER=path" and --column "HEADER=label".'
-    )
-
-
-def _is_footage(path: Path) -> bool:
-    return path.is_dir() or is_video_name(path.name) or is_stack(path)
-
-
-def _table(file: Path, text: str, hints: Hints, *, guess: bool = False) -> Table | None:
-    """With `guess`, any line may be the header, so that a message can list its cells."""
-
-    def is_header(cells: list[str]) -> bool:
-        is_published = any(needs <= set(column_names(cells)) for needs, _ in _PUBLISHED_TABLES)
-        return is_published or names_the_video(cells, hints.columns)
-
-    table = find_table(file, text, is_header) or _headless_table(file, text)
-    return table or (find_table(file, text, bool) if guess else None)
-
-
-def _headless_table(file: Path, text: str) -> Table | None:
-    """Lines of a path and a label need no header. With more columns there is no telling."""
-    for delimiter in ",;" if file.suffix.lower() == ".txt" else ",;\t":
-        _, first = next(split_lines(file, text, delimiter), (0, []))
-        if len(first) == 2 and is_video_name(first[0]):
-            lines = list(split_lines(file, text, delimiter))
-            return Table(file, delimiter, ["path", "label"], lines)
-    return None
 
 
 def _reject_long_names(found: LabelSet) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from kinesight.clips import Split, TaskName
+from kinesight.datasets.labels.text import listed
 from kinesight.video import AtRate
 
 # fatal: nothing can run. error: a clip is left out. warning: nothing is lost.
@@ -59,6 +60,7 @@ class LabelSet:
     rows: list[Row] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     task: TaskName = "single"
+    _said: set[tuple[str, str]] = field(default_factory=set, repr=False, compare=False)
 
     def extend(self, other: "LabelSet") -> None:
         self.rows += other.rows
@@ -73,8 +75,18 @@ class LabelSet:
         self.problems.append(Problem("warning", code, origin, message))
 
     def warn_once(self, code: str, origin: str, message: str) -> None:
-        if not any((each.code, each.message) == (code, message) for each in self.problems):
+        if (code, message) not in self._said:
+            self._said.add((code, message))
             self.warn(code, origin, message)
+
+    def skip_points(self, origin: str, labels: list[str]) -> None:
+        """`labels` has one for each event that is a moment and not a range."""
+        if labels:
+            message = (
+                f"Point events have no length, and are not read: {len(labels):,} of "
+                f"{listed(labels)}. With --background, their moments count as background."
+            )
+            self.warn("point_events", origin, message)
 
     def need_frame_rate(self, origin: str, message: str) -> None:
         self.problems.append(Problem("fatal", "unknown_frame_rate", origin, message))

@@ -1,5 +1,6 @@
 """The text of a label file, and the values in it as people type them."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -25,15 +26,20 @@ _INVISIBLE = re.compile(r"[\0\u200b]|\x1b\[[\d;]*m")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
-def read_text(file: Path) -> str:
+def read_bytes(file: Path) -> bytes:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"{file} is over 1 GB, the limit for a label file.")
-        raw = file.read_bytes()
-        found = chardet.detect(raw, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS.split())
-        return raw.decode(found["encoding"] or "binary")
+        return file.read_bytes()
     except OSError as error:
         raise DataError(f"{file} cannot be read: {error.strerror}.") from None
+
+
+def read_text(file: Path) -> str:
+    raw = read_bytes(file)
+    try:
+        found = chardet.detect(raw, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS.split())
+        return raw.decode(found["encoding"] or "binary")
     except (LookupError, UnicodeError):
         raise DataError(f"{file} is not a text file: save the labels as CSV UTF-8.") from None
 
@@ -42,6 +48,10 @@ def tidy(name: str) -> str:
     """One spelling for names that look alike: macOS stores é as two characters."""
     name = name.encode(errors="backslashreplace").decode()  # A folder's name can be any bytes.
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", name)).split())
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in dict.fromkeys(names))
 
 
 def parse_split(text: str) -> Split | None:
@@ -56,6 +66,15 @@ def decimal_mark(times: Iterable[str]) -> str | None:
     telling = (time for time in times if not _EITHER_MARK.fullmatch(time))
     marks = {found[1] for time in telling if (found := re.search(r"([.,])\d+\D*$", time))}
     return marks.pop() if len(marks) == 1 else None
+
+
+def json_seconds(value: object) -> float:
+    """A time from a JSON file, where some programs write numbers as strings."""
+    if isinstance(value, str) and (seconds := parse_seconds(value.strip())) is not None:
+        return seconds
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e12:
+        raise ValueError(f"{json.dumps(value)[:40]} is not a time.")
+    return float(value)
 
 
 def parse_seconds(text: str, mark: str | None = None) -> float | None:
