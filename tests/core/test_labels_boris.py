@@ -42,7 +42,11 @@ def read(folder, *lines, **options):
 
 def test_times_lose_the_offset_and_the_earlier_videos(folder):
     start = f"o,{PLAYLIST}|player #2:top.mp4,100,10.000;10.000|20.000,2.000;2.000|25.000"
-    events = ["m1,groom,,,STATE,102,105", "m1,peck,,,POINT,106,106", "m2,rear,,,STATE,108,113"]
+    events = [
+        'm1,groom,,,STATE,"102,000",105',
+        "m1,peck,,,POINT,106,106",
+        "m2,rear,,,STATE,108,113",
+    ]
     assert read(folder, AGGREGATED, *(f"{start},{event},Not found" for event in events)) == (
         [
             ("a.mp4", "groom", "m1", 2, 5),
@@ -56,7 +60,7 @@ def test_times_lose_the_offset_and_the_earlier_videos(folder):
 def test_states_are_paired_by_observation_subject_and_modifier(folder):
     events = [
         *("o,m1,head,START,1", "o,m2,head,START,2", "o,m1,tail,START,3", "p,m1,head,STOP,4"),
-        *("o,m1,head,STOP,5", "o,m1,tail,STOP,6", "o,m2,head,STOP,7", "o,m2,tail,START,8"),
+        *("o,M1,head,STOP,5", "o,m1,tail,STOP,6", "o,m2,head,STOP,7", "o,m2,tail,START,8"),
     ]
     lines = [
         "{},player #1:a.mp4,0,10,2,{},groom,{},{},{},a.mp4,NA".format(*event.split(","))

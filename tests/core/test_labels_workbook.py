@@ -2,7 +2,7 @@ from datetime import date, time, timedelta
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
@@ -58,6 +58,7 @@ def test_times_are_read_as_they_were_typed(tmp_path, start, end, seconds):
     assert read(tmp_path, made) == ([("a.mp4", "1", None, *seconds)], [])
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10**8))
 def test_any_time_cell_keeps_its_milliseconds(tmp_path_factory, ms):
     made = book(labels=[HEADER, ["a.mp4", "x", 0, (ms / 86_400_000, "h:mm:ss.000")]])

@@ -16,7 +16,7 @@ from kinesight.datasets.labels.native import read_native
 from kinesight.datasets.labels.playlist import Playlist
 from kinesight.datasets.labels.rows import Hints, LabelSet
 from kinesight.datasets.labels.table import Line, Record, Table, column_names
-from kinesight.datasets.labels.text import NOT_AVAILABLE, decimal_mark, listed, parse_seconds
+from kinesight.datasets.labels.text import NOT_AVAILABLE, listed, parse_seconds, tidy
 
 _MEDIA = ("media_file_name", "media_file_path", "media_file")
 _MEANINGS = {
@@ -92,10 +92,7 @@ class _Reader:
         self.unnamed_status = headers[-1] if table.columns[-2:] == ["status", ""] else None
         if self.unnamed_status and any(cells[-1] in _STATUSES for _, cells in table.lines):
             self._keys[-2:] = ["", "status"]
-        self._modifiers = [key for key in self._keys if key.startswith("modifier")]
-        times = [n for n, key in enumerate(self._keys) if re.match("time$|start|stop", key)]
-        written = (cells[n] for _, cells in table.lines for n in times if n < len(cells))
-        self._mark = None if table.sheet else decimal_mark(written)
+        self._state = [key for key in self._keys if re.match("subject$|behavior$|modifier", key)]
 
     def observations(self) -> Iterator[list[_Event]]:
         """Before version 8, a tabular export describes its observation above the header."""
@@ -119,7 +116,7 @@ class _Reader:
                     self._reject(number, error)
                     continue
                 record = {**preamble, **dict(zip(self._keys, cells, strict=True))}
-                if record["behavior"] or self._media(record):
+                if record["behavior"] or _media(record):
                     key = tuple(map(record.get, ("observation_id", "source", "given_path")))
                     events[key].append(_Event(number, cells, record))
         return iter(events.values())
@@ -133,7 +130,7 @@ class _Reader:
             return
         for event, start, end in spans:
             try:
-                parts = playlist.parts(start, end, self._media(event.record))
+                parts = playlist.parts(start, end, _media(event.record))
             except ValueError as error:
                 self._reject(event.number, error)
                 continue
@@ -143,7 +140,7 @@ class _Reader:
 
     def _spans(self, events: list[_Event]) -> Iterator[tuple[_Event, float, float]]:
         """Each state's first line, and its times less the offset."""
-        started: dict[tuple[str | None, ...], tuple[_Event, float]] = {}
+        started: dict[tuple[str, ...], tuple[_Event, float]] = {}
         for event in events:
             record = event.record
             status = (record.get("behavior_type") or record.get("status", "")).upper()
@@ -152,10 +149,10 @@ class _Reader:
                     self.points.append(record["behavior"])
                 elif "start_s" in record or ("start" in record and "stop" in record):
                     start, end = (record.get(f"{e}_s", record.get(e)) for e in ("start", "stop"))
-                    yield event, self._seconds(record, start), self._seconds(record, end)
+                    yield event, _event_seconds(record, start), _event_seconds(record, end)
                 else:
-                    seconds = self._seconds(record, record["time"])
-                    state = tuple(map(record.get, ("subject", "behavior", *self._modifiers)))
+                    seconds = _event_seconds(record, record["time"])
+                    state = tuple(tidy(record.get(key, "")).casefold() for key in self._state)
                     if status not in _STATUSES:
                         raise ValueError("The line is not a START, a STOP or a POINT.")
                     first = started.pop(state, None)
@@ -184,7 +181,7 @@ class _Reader:
         if others := [name for names in players.values() for name in names if stated]:
             message = f"Only the videos of player 1 are read, not {listed(others)}."
             self.found.warn_once("unread_video", origin, message)
-        names = stated or list(dict.fromkeys(filter(None, (self._media(e.record) for e in events))))
+        names = stated or list(dict.fromkeys(filter(None, (_media(e.record) for e in events))))
         if not names:
             raise ValueError(
                 "It is live or made of pictures, and names no video. If a column does, "
@@ -193,7 +190,7 @@ class _Reader:
         videos = [(name, self._finder.linked(self._table.file, name)) for name in names]
         if stated:
             lengths = record.get("media_duration_s", "").partition("|")[0].split(";")
-            return Playlist(videos, list(map(self._length, lengths)))
+            return Playlist(videos, list(map(_length, lengths)))
         # Older aggregated exports name only the videos in which an event starts.
         playlist = Playlist(videos, is_guessed=True)
         if "total_length" in record and "time_offset_s" not in record:
@@ -202,7 +199,7 @@ class _Reader:
                 "If it has one, export it as tabular events."
             )
             self.found.warn_once("unknown_offset", origin, message)
-        total = self._length(record.get("total_length", ""))
+        total = _length(record.get("total_length", ""))
         if total and (missing := playlist.shortfall(total)):
             message = (
                 f"The observation is {missing:.0f} s longer than the videos that it names. If it "
@@ -211,26 +208,30 @@ class _Reader:
             self.found.warn("unread_video", origin, message)
         return playlist
 
-    def _media(self, record: Record) -> str:
-        name = next((record[key] for key in ("given_path", *_MEDIA) if key in record), "")
-        return "" if name.lower() in _NO_VIDEO else name
-
-    def _seconds(self, record: Record, text: str | None) -> float:
-        return self._signed(text or "") - self._signed(record.get("time_offset_s") or "0")
-
-    def _signed(self, text: str) -> float:
-        """An offset can be negative, or a date in seconds since 1970."""
-        if re.fullmatch(r"-?\d{1,10}(\.\d+)?", text):
-            return float(text)
-        if (seconds := parse_seconds(text.removeprefix("-"), self._mark)) is None:
-            raise ValueError("The event has no time.")
-        return -seconds if text.startswith("-") else seconds
-
-    def _length(self, text: str) -> float | None:
-        try:
-            return self._signed(text.strip())
-        except ValueError:
-            return None
-
     def _reject(self, number: int, reason: object) -> None:
         self.found.reject(f"{self._table.place}:{number}", str(reason))
+
+
+def _media(record: Record) -> str:
+    name = next((record[key] for key in ("given_path", *_MEDIA) if key in record), "")
+    return "" if name.lower() in _NO_VIDEO else name
+
+
+def _event_seconds(record: Record, text: str | None) -> float:
+    return _seconds(text or "") - _seconds(record.get("time_offset_s") or "0")
+
+
+def _seconds(text: str) -> float:
+    """BORIS never groups thousands. An offset can be negative, or a date in seconds since 1970."""
+    if re.fullmatch(r"-?\d{1,10}([.,]\d+)?", text):
+        return float(text.replace(",", "."))
+    if (seconds := parse_seconds(text)) is None:
+        raise ValueError("The event has no time.")
+    return seconds
+
+
+def _length(text: str) -> float | None:
+    try:
+        return _seconds(text.strip())
+    except ValueError:
+        return None

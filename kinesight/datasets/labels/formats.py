@@ -105,7 +105,8 @@ def _is_published(headers: list[str]) -> bool:
 
 
 def _read_table(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
-    meanings = {given_meaning(name, hints.columns) for name in hints.columns} - {"ignore"}
+    meanings = {given_meaning(name, hints.columns) for name in header_names(table)}
+    meanings -= {None, "ignore"}
     if is_boris(table.headers) and not meanings & {"start", "end", "duration", "time", "status"}:
         return read_boris(table, hints, finder)
     readers = (read for needs, read in _PUBLISHED_TABLES if needs <= set(table.columns))

@@ -83,7 +83,7 @@ def _read(data: Path, hints: Hints, split: int | None) -> LabelSet:
         message = f"{listed(links)} are all read as {path}: check that they are one video."
         found.warn("same_video", str(data), message)
     if files and loose.rows:
-        linked = {path.resolve() for path in {row.path for row in found.rows}}
+        linked = {path.resolve() for path in {r.path for r in found.rows} if os.path.lexists(path)}
         loose.rows = [replace(r, labels=()) for r in loose.rows if r.path.resolve() not in linked]
     found.extend(loose)
     if not found.rows and all(problem.severity == "warning" for problem in found.problems):

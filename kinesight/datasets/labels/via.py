@@ -58,7 +58,7 @@ def read_via(file: Path, project: Any, hints: Hints, finder: VideoFinder) -> Lab
 def _entries_by_view(found: LabelSet, file: Path, project: Any) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = defaultdict(dict, {view: {} for view in project["view"]})
     for key, entry in project["metadata"].items():
-        if entry.get("flg", 0) & _DELETED_FLAG:
+        if int(entry.get("flg") or 0) & _DELETED_FLAG:
             continue
         if entry.get("xy"):
             message = "Regions drawn on frames, like this one, are not read."
@@ -84,7 +84,7 @@ def _video(
         found.warn("unread_video", origin, f"Only a view's first file is read, not {names}.")
     source = None if first.get("loc") == _INLINE_LOCATION else first.get("src")
     try:
-        return finder.linked(file, *filter(None, [source]), first["fname"])
+        return finder.linked(file, *filter(None, [source, first["fname"]]))
     except ValueError as error:
         found.reject(origin, str(error))
         return None
