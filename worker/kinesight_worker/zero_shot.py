@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import safetensors.numpy
 
 from kinesight.clips import MAX_CLASSES
@@ -18,42 +19,66 @@ from kinesight_worker.cache import cached
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import exported
 
+# Names the cached head and, through their versions, the cached folders. Change it with the head.
+_HEAD_KEY = f"{XCLIP.key}-zero-shot-2"
 
-def zero_shot_model(labels: Sequence[str] | None, settings: Settings) -> Path:
-    """A cached model folder for these labels, or with None for the classes of Kinetics-400."""
+
+def zero_shot_model(
+    labels: Sequence[str] | None, settings: Settings, background: str | None = None
+) -> Path:
+    """A cached model folder for these labels, or with None for the classes of Kinetics-400.
+
+    Timelines do not report the `background` phrase. It joins the labels if it is not among them.
+    """
+    background = (background or "").strip() or None
     if labels is not None:
-        labels = list(dict.fromkeys(label.strip() for label in labels if label.strip()))
+        labels = _distinct([*labels, background or ""])
         if len(labels) < 2:
             raise UsageError('Give two labels or more to choose between, as in "walk,run".')
         if len(labels) > MAX_CLASSES:
             raise UsageError(f"{len(labels):,} labels are over the limit of {MAX_CLASSES:,}.")
-    digest = hashlib.sha256(json.dumps([XCLIP.key, labels]).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(json.dumps([_HEAD_KEY, labels, background]).encode()).hexdigest()[:12]
     version = f"{'zero-shot' if labels else 'kinetics400'}-{digest}"
-    return cached(
-        settings.cache_dir / "zero-shot" / version,
-        lambda folder: _write(folder, version, labels or _kinetics_names(), settings),
-    )
+
+    def write(folder: Path) -> None:
+        classes = labels or _distinct([*_kinetics_names(), background or ""])
+        card = model_card.ModelCard(
+            version=version,
+            classes=tuple(classes),
+            preset=Preset(teachers=()),
+            background=background,
+        )
+        _write(folder, card, settings)
+
+    return cached(settings.cache_dir / "zero-shot" / version, write)
 
 
-def _write(folder: Path, version: str, labels: Sequence[str], settings: Settings) -> None:
+def _distinct(labels: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(label.strip() for label in labels if label.strip()))
+
+
+def _write(folder: Path, card: model_card.ModelCard, settings: Settings) -> None:
     from kinesight_worker.networks.text import TextEncoder
 
     folder.mkdir()
+    backbone, encoder = Backbone(XCLIP, settings), TextEncoder(XCLIP.weights, settings)
     # Links keep each list of labels from costing another copy of the networks.
-    (folder / model_card.BACKBONE_FILE).hardlink_to(Backbone(XCLIP, settings).export())
-    head = exported(f"{XCLIP.key}-zero-shot", _build_head, settings)
+    (folder / model_card.BACKBONE_FILE).hardlink_to(backbone.export())
+    head = exported(_HEAD_KEY, lambda: _build_head(backbone, encoder), settings)
     (folder / model_card.HEAD_FILE).hardlink_to(head)
-    text = TextEncoder(XCLIP.weights, settings)(labels)
+    text = encoder(card.classes)
     (folder / model_card.CONSTANTS_FILE).write_bytes(safetensors.numpy.save({"text": text[None]}))
-    preset = Preset(teachers=())
-    card = model_card.ModelCard(version=version, classes=tuple(labels), preset=preset)
     model_card.write_card(folder, card)
 
 
-def _build_head() -> Blueprint:
+def _build_head(backbone: Backbone, encoder: Callable[[Sequence[str]], np.ndarray]) -> Blueprint:
     from kinesight_worker.backbones.xclip import zero_shot_blueprint
+    from kinesight_worker.networks.zero_shot_familiarity import texture_clips, with_familiarity
 
-    return zero_shot_blueprint(XCLIP.weights)
+    textures = np.array([backbone.encode(clip)["video"] for clip in texture_clips(XCLIP)])
+    # X-CLIP was trained on these names, so it ranks them better than other phrases.
+    vocabulary = encoder(_kinetics_names())
+    return with_familiarity(zero_shot_blueprint(XCLIP.weights), vocabulary, textures)
 
 
 def _kinetics_names() -> list[str]:
