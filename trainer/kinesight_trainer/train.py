@@ -22,9 +22,10 @@ from kinesight_trainer.data.batches import every_fold, marked_fold
 from kinesight_trainer.data.inputs import read_inputs, read_targets, save_arrays, write_pathway
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.metrics import best_thresholds
-from kinesight_trainer.evaluation.scores import Scored, stored_scores
+from kinesight_trainer.evaluation.scores import Scored, stored_outputs, stored_scores
 from kinesight_trainer.graphs import export_head
 from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.familiarity import Familiarity, WithFamiliarity
 from kinesight_trainer.heads.fitting import fit_models
 from kinesight_trainer.heads.interface import Fitted, TrainingData
 from kinesight_trainer.recipe import Recipe
@@ -77,7 +78,7 @@ def train(
         task=task.name,
         classes=task.classes,
         preset=recipe.preset,
-        has_motion=recipe.network.uses_pathway and not models.fell_back_to_probe,
+        has_motion=recipe.network.uses_pathway,
         has_exact="exact" in models.by_name,
         sketch_size=recipe.network.target_size,
         class_thresholds=thresholds.get("rgb_only"),
@@ -86,7 +87,7 @@ def train(
     )
 
     on_stage("Scoring the test clips")
-    tested = Scored(test, _test_scores(test, models.by_name["probe"], features, folder, settings))
+    tested, unknown_share = _tested(test, models.by_name["probe"], features, folder, settings)
     metrics = {
         "model": card.version,
         "task": task.name,
@@ -94,6 +95,7 @@ def train(
         "test": tested.figures(task, thresholds),
         "validation": validation.figures(task, thresholds),
         "leak_free_test": _leak_free(tested, fitted).figures(task, thresholds),
+        "unknown_test_share": unknown_share,
         "fell_back_to_probe": models.fell_back_to_probe,
         "false_alarms": alarms,
         "details": {"pathway": curves} | models.details,
@@ -139,11 +141,13 @@ def _write_graphs(
 ) -> None:
     for name, graph in graphs.items():
         shutil.copyfile(graph, folder / name)
-    export_head(models["rgb_only"].head, data.inputs, folder / model_card.HEAD_FILE)
+    familiarity = Familiarity(data)
+    head = WithFamiliarity(models["rgb_only"].head, familiarity)
+    export_head(head, data.inputs, folder / model_card.HEAD_FILE)
     save_arrays({}, folder / model_card.CONSTANTS_FILE)
     if "exact" in models:
-        inputs = data.inputs | data.vectors
-        export_head(models["exact"].head, inputs, folder / model_card.EXACT_FILE)
+        head = WithFamiliarity(models["exact"].head, familiarity)
+        export_head(head, data.inputs | data.vectors, folder / model_card.EXACT_FILE)
 
 
 def _validation_scores(
@@ -156,17 +160,20 @@ def _validation_scores(
     return Scored(labelled, scores).rows(np.flatnonzero(labels.validating).tolist())
 
 
-def _test_scores(
+def _tested(
     test: list[Example], probe: Fitted, features: Features, folder: Path, settings: Settings
-) -> dict[str, np.ndarray]:
+) -> tuple[Scored, float]:
+    """The test clips' scores, and the share of them that the served model calls unknown."""
     frames = torch.tensor(np.array([features.encoding(e.clip)["frames"] for e in test]))
     scores = {"probe": probe.head({"frames": frames})["scores"].numpy()}
     predictor = Predictor(folder, settings.with_threads(1))
-    for name in ("rgb_only", "exact") if predictor.card.has_exact else ("rgb_only",):
-        scores[name] = stored_scores(
-            predictor, features, test, exact=name == "exact", threads=settings.threads
+    served = stored_outputs(predictor, features, test, exact=False, threads=settings.threads)
+    scores["rgb_only"] = served["scores"]
+    if predictor.card.has_exact:
+        scores["exact"] = stored_scores(
+            predictor, features, test, exact=True, threads=settings.threads
         )
-    return scores
+    return Scored(test, scores), float(np.mean(served["familiarity"] < 0))
 
 
 def _leak_free(tested: Scored, fitted: list[Example]) -> Scored:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinesight.clips import Example
+from kinesight.arrays import Arrays
+from kinesight.clips import Clip, Example
 from kinesight.features import Features
 from kinesight.inference.predictor import Predictor
 from kinesight_trainer.data.batches import for_each
@@ -71,9 +72,22 @@ def stored_scores(
     threads: int,
 ) -> np.ndarray:
     """(clips, classes), through the same graphs that `predict` runs."""
-    outputs = for_each(
-        lambda clip: predictor.stored_outputs(features, clip, exact=exact),
-        [example.clip for example in examples],
-        threads,
-    )
-    return np.array([each["scores"] for each in outputs])
+    return stored_outputs(predictor, features, examples, exact=exact, threads=threads)["scores"]
+
+
+def stored_outputs(
+    predictor: Predictor,
+    features: Features,
+    examples: Sequence[Example],
+    *,
+    exact: bool,
+    threads: int,
+) -> Arrays:
+    """`scores` (clips, classes) and `familiarity` (clips,), which is 1 if the model has none."""
+
+    def read(clip: Clip) -> Arrays:
+        outputs = predictor.stored_outputs(features, clip, exact=exact)
+        return {"scores": outputs["scores"], "familiarity": outputs.get("familiarity", np.ones(()))}
+
+    rows = list(for_each(read, [example.clip for example in examples], threads))
+    return {name: np.array([row[name] for row in rows]) for name in ("scores", "familiarity")}
