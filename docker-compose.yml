@@ -72,15 +72,19 @@ services:
       timeout: 30s
       test: [CMD, kinesight, worker, --check]
 
-  # Runs any command against the store: `docker compose run --rm trainer train NAME`.
+  # Takes the jobs that train and compare models. It also runs any command against the store:
+  # `docker compose run --rm trainer train NAME`.
   trainer:
     <<: *kinesight
-    profiles: [train]
-    restart: "no"
-    command: [train, "${KINESIGHT_DATASET:-default}"]
+    command: [worker, --training]
     environment:
       <<: [*store, *queue]
     shm_size: 1gb
+    healthcheck:
+      <<: *health
+      interval: 2m
+      timeout: 30s
+      test: [CMD, kinesight, worker, --training, --check]
 
   redis:
     image: redis:7.4.6-alpine

@@ -131,6 +131,29 @@ class Client:
         """Sets a data set's `task` or `background` label, which `train` then follows."""
         return self._request("PATCH", _dataset_path(dataset), json=changes).json()
 
+    def mark_fully_labelled(self, dataset: str, id: str, fully: bool = True) -> None:
+        """Says whether the gaps between a recording's ranges count as background."""
+        path = f"{_dataset_path(dataset)}/videos/{quote(id, safe='')}"
+        self._request("PUT", path, json={"fully_labelled": fully})
+
+    def rename_class(self, dataset: str, old: str, new: str) -> None:
+        """Merges the two if the data set has both."""
+        self._request("PATCH", f"{_dataset_path(dataset)}/classes", json={"old": old, "new": new})
+
+    def labels_csv(self, dataset: str) -> bytes:
+        return self._request("GET", f"{_dataset_path(dataset)}/labels.csv").content
+
+    def train(self, dataset: str) -> Answer:
+        """Trains on the server and waits. The result has the new model's `version`."""
+        return self._result_of(f"{_dataset_path(dataset)}/trainings")
+
+    def compare(self, dataset: str, *versions: str) -> Answer:
+        """Scores one model, or compares two, on the data set's test data, and waits."""
+        return self._result_of(f"{_dataset_path(dataset)}/comparisons", json={"models": versions})
+
+    def activate(self, version: str) -> Answer:
+        return self._request("POST", f"/v1/models/{quote(version, safe='')}/activate").json()
+
     def models(self) -> Iterator[Answer]:
         return self._pages("/v1/models")
 
@@ -149,15 +172,19 @@ class Client:
             self._done(_job_path(response.json()["id"]))
         return response
 
-    def _done(self, path: str) -> Answer:
-        """Waits for a video or a job to end."""
+    def _result_of(self, path: str, **parts: Any) -> Answer:
+        job = self._request("POST", path, **parts).json()
+        return self._done(_job_path(job["id"]), errors.DataError)["result"]
+
+    def _done(self, path: str, kind: type[errors.KinesightError] = errors.VideoError) -> Answer:
+        """Waits for a video or a job to end. Its failure is raised as this kind of error."""
         while (answer := self._request("GET", path).json())["status"] in ("queued", "running"):
             time.sleep(_POLL_SECONDS)
         if answer["status"] == "cancelled":
-            message = f"The work on {answer.get('name', answer['id'])} was cancelled."
-            raise _error(errors.VideoError, {"code": "cancelled", "message": message})
+            message = f"The work on {answer.get('name') or answer['subject']} was cancelled."
+            raise _error(kind, {"code": "cancelled", "message": message})
         if answer["status"] == "failed":
-            raise _error(errors.VideoError, answer["error"])
+            raise _error(kind, answer["error"])
         return answer
 
     def _send_file(self, path: str, video: Path, name: str | None, **parts: Any) -> httpx.Response:

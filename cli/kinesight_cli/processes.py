@@ -6,17 +6,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from kinesight.errors import UsageError
 from kinesight.jobs.crashes import CrashError
 from kinesight.jobs.logs import start_logging
-from kinesight.jobs.records import Dispatcher
+from kinesight.jobs.records import Dispatcher, QueueName
 from kinesight.presets import preset_named
 from kinesight.settings import ServiceSettings
 from kinesight.storage.registry import Registry
 from kinesight.store import Store
-from kinesight_workflows.executors.local import LocalQueue, Process, process_count
+from kinesight_workflows.executors.local import LocalQueue, process_count
+from kinesight_workflows.executors.process import Process
 from kinesight_workflows.extras import require_extras
 from kinesight_workflows.search import text_embedder
 
@@ -38,38 +39,43 @@ def run_server(host: str, port: int, model: Path | None, *, is_api: bool) -> Non
         if is_api:
             store.check_conditional_writes()
         has_models = _has_worker_extra()
-        dispatcher: Dispatcher | None = None
+        queues: dict[QueueName, Dispatcher] = {}
         if settings.broker_url:
             from kinesight_workflows.executors.celery_queue import CeleryQueue
 
-            dispatcher = CeleryQueue(settings)
+            queues = {name: CeleryQueue(settings, name) for name in get_args(QueueName)}
         elif is_api:
             processes = process_count(settings) if has_models else settings.threads
-            dispatcher = local = LocalQueue(store, settings, processes)
-            cleanup.callback(local.close)
+            queues = {
+                "videos": cleanup.enter_context(closing(LocalQueue(store, settings, processes))),
+                "training": cleanup.enter_context(closing(LocalQueue(store, settings, 1))),
+            }
         fallback = partial(_in_another_process, _kinetics_model, settings) if has_models else None
         serving = Serving(Registry(store), settings, pinned=model, fallback=fallback)
         embed_text = text_embedder(settings, preset_named(settings.preset))
-        service = Service(
-            settings, store, serving, dispatcher, is_api=is_api, embed_text=embed_text
-        )
+        service = Service(settings, store, serving, queues, is_api=is_api, embed_text=embed_text)
         serve(service, listener)
 
 
-def run_worker() -> None:
+def run_worker(name: QueueName) -> None:
     from kinesight_workflows.executors.celery_queue import CeleryQueue
 
     start_logging()
     settings = ServiceSettings()
-    queue = CeleryQueue(settings)
-    require_extras("worker")
-    queue.work(_in_another_process(_prepare_worker, settings))
+    queue = CeleryQueue(settings, name)
+    if name == "training":
+        require_extras("worker", "trainer")
+        Store(settings.store_url).check_conditional_writes()
+        queue.work(1)
+    else:
+        require_extras("worker")
+        queue.work(_in_another_process(_prepare_worker, settings))
 
 
-def worker_answers() -> bool:
+def worker_answers(name: QueueName) -> bool:
     from kinesight_workflows.executors.celery_queue import CeleryQueue
 
-    return CeleryQueue(ServiceSettings()).worker_answers()
+    return CeleryQueue(ServiceSettings(), name).worker_answers()
 
 
 def _prepare_worker(settings: ServiceSettings) -> int:

@@ -52,6 +52,7 @@ def check_files(
         name, clip = row.path.absolute().relative_to(root).as_posix(), Clip("", row.start, row.end)
         listed = Example(clip, name, row.labels, row.split, row.group, row.source, row.origin)
         _add_clip(data, listed, videos[row.source])
+    _find_partly_labelled(data)
     cross_check(data)
     return data
 
@@ -84,8 +85,27 @@ def check_uploads(
         data.rows.append(Row(Path(row.name), *cells, row.start, row.end, origin=origin))
         listed = Example(row.clip, row.name, *cells, origin=origin)
         _add_clip(data, listed, videos[row.video_id])
+    _find_partly_labelled(data)
     cross_check(data)
     return data
+
+
+def _find_partly_labelled(data: Dataset) -> None:
+    """An unlabelled whole video beside its labelled ranges says that more are to be labelled."""
+    has_ranges = {e.clip.video_id for e in data.examples if e.labels and e.clip.end}
+    markers = {
+        e.clip.video_id: e
+        for e in data.examples
+        if e.clip.video_id in has_ranges and not e.labels and e.clip.end is None
+    }
+    data.partly_labelled, kept = set(markers), []
+    for example in data.examples:
+        if not (marker := markers.get(example.clip.video_id)):
+            kept.append(example)
+        elif example.labels or example.clip.end:
+            split, group = example.split or marker.split, example.group or marker.group
+            kept.append(replace(example, split=split, group=group))
+    data.examples = kept
 
 
 def _check_class_count(labels: Iterable[str]) -> None:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel
 
 from kinesight.errors import KinesightError, StoreRefusedError, UnavailableError
 from kinesight.jobs import subjects
 from kinesight.jobs.claims import Claim, claim_key, give_back, open_try
-from kinesight.jobs.crashes import MAX_TRIES, crash_of_exception, given_up
+from kinesight.jobs.crashes import MAX_TRIES, CrashError, crash_of_exception, given_up
 from kinesight.jobs.records import Job, Jobs, Problem, job_key, pending_key
 from kinesight.settings import ServiceSettings
 from kinesight.store import Store
@@ -33,9 +33,13 @@ class Paused:
     bookmark: dict[str, Any] = field(default_factory=dict)
 
 
+class OnFraction(Protocol):
+    """Takes the fraction done. It raises once the job is cancelled, which stops the work."""
+
+    def __call__(self, fraction: float, stage: str | None = None, /) -> None: ...
+
+
 Outcome = dict[str, Any] | Paused
-# Takes the fraction done. It raises once the job is cancelled, which stops the work.
-OnFraction = Callable[[float], None]
 # Does one bounded task of a job, and returns the result if that was the last.
 Work = Callable[[Job, OnFraction], Outcome]
 
@@ -91,7 +95,8 @@ class Attempt:
         except (UnavailableError, StoreRefusedError) as error:
             self._postpone(error)
         except Exception as error:
-            log.exception("%s crashed", subjects.log_prefix(self._job_id))
+            prefix, is_explained = subjects.log_prefix(self._job_id), isinstance(error, CrashError)
+            log.error("%s crashed: %s", prefix, error, exc_info=not is_explained)
             self._claim.died_of = str(crash_of_exception(error))
             with suppress(KinesightError, IndexError):
                 self._store.put(self._keys[-1], self._claim.encode())
@@ -138,8 +143,9 @@ class Attempt:
     def _work_on(self, job: Job, work: Work) -> None:
         self._stop_if_ended()
         began, result, problem = time.time(), None, None
+        has_tries_left = len(self._earlier_deaths) < MAX_TRIES
         try:
-            if len(self._earlier_deaths) >= MAX_TRIES:
+            if not has_tries_left:
                 name = subjects.display_name(self._store, job.subject)
                 raise given_up(name, self._earlier_deaths[-1])
             self._log(logging.INFO, f"began {job.kind}, try {len(self._keys)}")
@@ -148,6 +154,9 @@ class Attempt:
         except UnavailableError:
             raise
         except KinesightError as error:
+            # A process that the work started has died, which costs a try as this one's death does.
+            if isinstance(error, CrashError) and has_tries_left:
+                raise
             problem = Problem(code=error.code, message=str(error))
         self._stop_if_ended()
         report = Report(
@@ -183,9 +192,10 @@ class Attempt:
             progress = max(job.progress, self._claim.progress)
             self._store.put(pending_key(job.id), job.encode(progress=progress, **changes))
 
-    def _advance(self, progress: float) -> None:
+    def _advance(self, progress: float, stage: str | None = None) -> None:
         if self._withdrawn:
             raise _WithdrawnError
+        self._claim.stage = stage
         self._claim.progress = max(self._claim.progress, progress)
         # A hung decoder cannot be interrupted. Ending the process turns the hang into a crash.
         faulthandler.dump_traceback_later(

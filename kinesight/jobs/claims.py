@@ -20,6 +20,7 @@ class Claim(BaseModel):
     owner: str
     beat: int = 0
     progress: float = 0.0
+    stage: str | None = None
     died_of: str | None = None
 
     def encode(self) -> bytes:
@@ -79,4 +80,4 @@ def up_to_date(store: Store, job: Job) -> Job:
     if not claim:
         return job
     progress = max(job.progress, claim.progress)
-    return job.model_copy(update={"status": "running", "progress": progress})
+    return job.model_copy(update={"status": "running", "progress": progress, "stage": claim.stage})

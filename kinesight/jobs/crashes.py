@@ -28,6 +28,8 @@ def crash_of_exit(status: int) -> CrashError:
 
 
 def crash_of_exception(error: Exception) -> CrashError:
+    if isinstance(error, CrashError):
+        return error
     if isinstance(error, MemoryError):
         return OutOfMemoryError("its process ran out of memory.")
     return CrashError(f"{type(error).__name__}: {error}".partition("\n")[0])

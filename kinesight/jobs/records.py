@@ -6,7 +6,7 @@ A job is unfinished for as long as `pending/<id>` exists. Queues carry only ids,
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, Self
@@ -17,11 +17,14 @@ from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
 from kinesight.jobs.subjects import SUBJECT_ID, SubjectType, subject_id
 from kinesight.presets import Preset
+from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
 
 _JOB_ID = SUBJECT_ID + "-[0-9a-f]{12}"
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
+# Training takes minutes, so it has a queue and workers of its own and holds up no video.
+QueueName = Literal["videos", "training"]
 
 
 class Problem(BaseModel):
@@ -49,6 +52,7 @@ class Job(BaseModel):
     submitted: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "queued"
     progress: float = 0.0
+    stage: str | None = None
     # Where the next task goes on, for work that does not save its parts as features.
     bookmark: dict[str, Any] = {}
     error: Problem | None = None
@@ -86,6 +90,16 @@ class Job(BaseModel):
     def timeline(cls, video_id: str, model_version: str) -> Self:
         return cls.new("timeline", "video", video_id, {"model": model_version})
 
+    @classmethod
+    def training(cls, dataset: str, revision: str, preset: str) -> Self:
+        """`revision` is that of the data set's labels, so changed labels make another job."""
+        return cls.new("training", "dataset", dataset, {"revision": revision, "preset": preset})
+
+    @classmethod
+    def comparison(cls, dataset: str, revision: str, model_versions: Sequence[str]) -> Self:
+        parameters = {"revision": revision, "models": list(model_versions)}
+        return cls.new("comparison", "dataset", dataset, parameters)
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def video_id(self) -> str | None:
@@ -119,6 +133,10 @@ def job_key(job_id: str) -> str:
 
 def pending_key(job_id: str) -> str:
     return f"pending/{job_id}"
+
+
+def queue_of(job_id: str) -> QueueName:
+    return "training" if job_id.startswith("dataset_") else "videos"
 
 
 def overall(statuses: Iterable[Status]) -> Status:
@@ -157,7 +175,7 @@ class Jobs:
         """False if the job has ended. A worker that holds it notices at its next heartbeat."""
         if self.get(job.id).status != "queued":
             return False
-        ended = job.encode(status="cancelled", error=None, bookmark={})
+        ended = job.encode(status="cancelled", error=None, stage=None, bookmark={})
         self.store.put(job_key(job.id), ended, durable=True)
         self.store.delete(pending_key(job.id))
         return True
@@ -195,8 +213,16 @@ class Jobs:
 
     def of_video(self, video_id: str) -> list[Job]:
         names = (key.rpartition("/")[2] for key in self.store.keys(f"jobs/{video_id}"))
-        found = (self.find(f"{video_id}-{name.removesuffix('.json')}") for name in names)
-        return [job for job in found if job]
+        ids = (f"{video_id}-{name.removesuffix('.json')}" for name in names)
+        return [job for job in Catalogue(self.store).each(self.find, ids) if job]
+
+    def of_dataset(self, name: str) -> Iterator[Job]:
+        """Those that were submitted or have ended most recently come first."""
+        subject = subject_id("dataset", name)
+        entries = self.store.entries(f"jobs/{subject}")
+        for entry in sorted(entries, key=lambda entry: entry.modified, reverse=True):
+            if job := self.find(f"{subject}-{entry.key.rpartition('/')[2].removesuffix('.json')}"):
+                yield job
 
     def _is_damaged(self, job_id: str) -> bool:
         content = self.store.find(job_key(job_id))

@@ -5,11 +5,11 @@ import json
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
@@ -21,6 +21,8 @@ from kinesight.store import Store
 
 log = logging.getLogger("kinesight.store")
 DEFAULT_DATASET = "default"
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def _normalised(text: str) -> str:
@@ -67,6 +69,10 @@ class LabelledClip(BaseModel):
     @property
     def clip(self) -> Clip:
         return Clip(self.video_id, self.start, self.end)
+
+    @property
+    def is_whole_video(self) -> bool:
+        return not self.start and self.end is None
 
     @property
     def key(self) -> str:
@@ -164,7 +170,7 @@ class Catalogue:
     def video(self, video_id: str) -> StoredVideo:
         if video := self.find(video_id):
             return video
-        raise NotFoundError(f"There is no video {video_id[:64]}.")
+        raise NotFoundError("There is no such video. It may have been deleted.")
 
     def is_whole(self, video: StoredVideo) -> bool:
         """Whether the stored bytes have the length of the upload."""
@@ -223,24 +229,38 @@ class Catalogue:
         content = update(self.store, key, changed)
         return LabelledClip.model_validate_json(content) if content else None
 
-    def clips(self, video_id: str) -> list[LabelledClip]:
-        """A video's readable rows in all data sets. Training uses `rows`, which skips none."""
-        rows = []
-        for key in self.label_keys(video_id):
+    def clips(self, video_id: str, dataset: str | None = None) -> list[LabelledClip]:
+        """A video's readable rows, in one data set or all. Unlike this, `rows` skips none."""
+
+        def readable(key: str) -> LabelledClip | None:
             try:
-                rows.append(self._row(key))
+                return self._row(key)
             except FormatError as error:
                 log.warning("%s", error)
-        return [row for row in rows if row]
+                return None
+
+        return [row for row in self.each(readable, self.label_keys(video_id, dataset)) if row]
 
     def rows(self, dataset: str) -> list[LabelledClip]:
         """A data set's rows, in an order that does not depend on the order of the uploads."""
-        with ThreadPoolExecutor(16) as pool:
-            keys = self.store.keys(f"labels/{_safe_name(dataset)}")
-            rows = [row for row in pool.map(self._row, keys) if row]
+        keys = self.store.keys(f"labels/{_safe_name(dataset)}")
+        rows = [row for row in self.each(self._row, keys) if row]
         if not rows:
             raise NotFoundError(f"The store {self.store.url} has no data set named {dataset!r}.")
         return sorted(rows, key=lambda row: (row.name, row.video_id, row.start or 0))
+
+    def revision(self, dataset: str) -> str:
+        """A digest that changes whenever a row of the data set, or its meaning, does."""
+        entries = self.store.entries(f"labels/{_safe_name(dataset)}")
+        if not (tags := sorted((entry.key, entry.tag) for entry in entries)):
+            raise NotFoundError(f"There is no data set named {dataset!r}.")
+        state = json.dumps([tags, self.config(dataset).model_dump()])
+        return hashlib.sha256(state.encode()).hexdigest()[:16]
+
+    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Threads hide a network's delay, and only slow a folder down."""
+        with ThreadPoolExecutor(16) as pool:
+            return list((map if self.store.folder else pool.map)(request, items))
 
     def sides(self, dataset: str) -> dict[str, str]:
         """The side, "train" or "test", that each video had in earlier trainings, by its id."""
@@ -269,8 +289,8 @@ class Catalogue:
 
         return DatasetConfig.model_validate_json(update(self.store, key, changed) or b"")
 
-    def label_keys(self, video_id: str) -> list[str]:
-        datasets = self.store.children("labels")
+    def label_keys(self, video_id: str, dataset: str | None = None) -> list[str]:
+        datasets = [f"labels/{_safe_name(dataset)}"] if dataset else self.store.children("labels")
         return [key for prefix in datasets for key in self.store.keys(f"{prefix}/{video_id}")]
 
     def _row(self, key: str) -> LabelledClip | None:

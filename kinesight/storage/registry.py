@@ -19,6 +19,7 @@ from kinesight.errors import FormatError, NotFoundError, UsageError
 from kinesight.inference.model_card import (
     CARD_FILE,
     METRICS_FILE,
+    SPLIT_FILE,
     read_card,
     whole_model,
 )
@@ -49,6 +50,11 @@ class PublishedModel(BaseModel):
     metrics: dict[str, Any] | None = None
     checksums: dict[str, str]
 
+    @property
+    def dataset(self) -> str | None:
+        """The name of the uploaded data set that it was trained on."""
+        return (self.metrics or {}).get("dataset")
+
 
 def publish(store: Store, folder: Path) -> str:
     """Adds a model folder to the store. It goes live only if no model is live yet."""
@@ -60,7 +66,7 @@ def publish(store: Store, folder: Path) -> str:
 
 
 def read_metrics(folder: Path) -> dict[str, Any] | None:
-    """The test figures of a trained model."""
+    """The data set, sizes and test figures of a trained model."""
     path = whole_model(folder) / METRICS_FILE
     return _test_metrics(path.read_bytes(), str(path)) if path.is_file() else None
 
@@ -229,10 +235,17 @@ class Registry:
             if version == self.default():
                 self.store.delete(DEFAULT_KEY)
 
-    def folder(self, version: str, cache_dir: Path) -> Path:
-        """A folder on this machine with the files that predicting needs, all of them checked."""
+    def folder(self, version: str, cache_dir: Path, *, to_evaluate: bool = False) -> Path:
+        """A folder on this machine with the files that predicting needs, all of them checked.
+
+        `to_evaluate` adds the list of the clips that the model was trained on.
+        """
         model = self.get(version)
-        needed = {name: sha for name, sha in model.checksums.items() if is_needed_to_predict(name)}
+        needed = {
+            name: sha
+            for name, sha in model.checksums.items()
+            if is_needed_to_predict(name) or (to_evaluate and name == SPLIT_FILE)
+        }
         model = model.model_copy(update={"checksums": needed})
         if self.store.folder:
             if damaged := self.damaged_files(model):
@@ -297,7 +310,11 @@ def is_default(version: str) -> bool:
 
 def _test_metrics(content: bytes, name: str) -> dict[str, Any]:
     try:
-        return {"test": json.loads(content).get("test")}
+        metrics = json.loads(content)
+        kept = {key: metrics[key] for key in ("dataset", "clips", "hours") if metrics.get(key)}
+        if timeline := metrics.get("timeline"):
+            kept["timeline"] = {key: each for key, each in timeline.items() if key != "mistakes"}
+        return {"test": metrics.get("test")} | kept
     except (ValueError, AttributeError):
         raise FormatError(f"{name} is damaged: it is not a JSON object.") from None
 

@@ -19,9 +19,11 @@ from kinesight_services.routes import (
     contents,
     datasets,
     jobs,
+    labels,
     models,
     operations,
     predictions,
+    trainings,
     videos,
 )
 from kinesight_services.service import Service
@@ -53,7 +55,8 @@ def create_app(service: Service) -> FastAPI:
     routers = [predictions.router, jobs.router]
     if service.is_api:
         routers = [videos.router, contents.router, viewing.router, *routers, datasets.router]
-        routers += [models.router, search.router, operations.session_router]
+        routers += [labels.router, trainings.router, models.router, search.router]
+        routers.append(operations.session_router)
         app.include_router(page.router)
     for router in routers:
         app.include_router(router, responses=documented(401, 403, 422, 503))

@@ -6,7 +6,6 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,7 @@ from kinesight.errors import NotFoundError, StoreRefusedError, UnavailableError,
 from kinesight.jobs.records import Job, Status, overall
 from kinesight.storage.catalogue import Catalogue, LabelledClip, StoredVideo
 from kinesight.store import Store
-from kinesight_services.schemas import Dataset, ListedVideo, Page
+from kinesight_services.schemas import Dataset, DatasetVideo, ListedVideo, Page
 
 log = logging.getLogger("kinesight.index")
 
@@ -31,7 +30,10 @@ CREATE TABLE IF NOT EXISTS videos (id PRIMARY KEY, position, status, body);
 CREATE INDEX IF NOT EXISTS videos_in_order ON videos (position);
 CREATE INDEX IF NOT EXISTS videos_by_status ON videos (status, position);
 CREATE TABLE IF NOT EXISTS jobs (video_id, key, status, PRIMARY KEY (video_id, key)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS clips (key, dataset, facet, position, body, PRIMARY KEY (key, facet));
+CREATE TABLE IF NOT EXISTS clips (
+    key, dataset, facet, position, video_position, name, body, PRIMARY KEY (key, facet)
+);
+CREATE INDEX IF NOT EXISTS clips_by_video ON clips (dataset, facet, video_position);
 CREATE INDEX IF NOT EXISTS clips_in_order ON clips (dataset, facet, position);
 CREATE TABLE IF NOT EXISTS counts (dataset, facet, clips, PRIMARY KEY (dataset, facet));
 CREATE TRIGGER IF NOT EXISTS counted AFTER INSERT ON clips BEGIN
@@ -48,12 +50,14 @@ _DIFFERENCES = """
 SELECT key FROM listed LEFT JOIN objects USING (key) WHERE objects.tag IS NOT listed.tag
 UNION ALL SELECT key FROM objects WHERE key NOT IN (SELECT key FROM listed)
 """
+_IS_WHOLE = "(key LIKE '%/0.000-end.json')"
 _BATCH = 1000
+_LONGEST_CLIP_SECONDS = 20
 
 
 class Listings:
     def __init__(self, store: Store, folder: Path) -> None:
-        self._store = store
+        self._store, self._catalogue = store, Catalogue(store)
         self._lock = threading.Lock()
         self.complete = threading.Event()
         name = hashlib.sha256(f"{store.folder or store.url}{_SCHEMA}".encode()).hexdigest()[:16]
@@ -85,11 +89,8 @@ class Listings:
                     database.executemany("INSERT OR REPLACE INTO listed VALUES (?, ?)", batch)
         with self._transaction() as database:
             changed = [key for (key,) in database.execute(_DIFFERENCES)]
-        with ThreadPoolExecutor(16) as pool:
-            # Threads hide a network's delay, and only slow a folder down.
-            each = map if self._store.folder else pool.map
-            for first in range(0, len(changed), _BATCH):
-                self._apply(list(each(self._read, changed[first : first + _BATCH])))
+        for first in range(0, len(changed), _BATCH):
+            self._apply(self._catalogue.each(self._read, changed[first : first + _BATCH]))
         self.complete.set()
 
     def videos(
@@ -132,16 +133,67 @@ class Listings:
         items = [_dataset(name, json.loads(counts)) for _, name, counts in rows[:limit]]
         return Page(items=items, next=_next_cursor(rows, limit))
 
+    def dataset(self, name: str) -> Dataset:
+        counts = self._query("SELECT facet, clips FROM counts WHERE dataset = :name", name=name)
+        if not counts:
+            raise NotFoundError(f"There is no data set named {name!r}.")
+        return _dataset(name, dict(counts))
+
+    def videos_in(
+        self, dataset: str, *, named: str, cursor: str | None, limit: int
+    ) -> Page[DatasetVideo]:
+        """A data set's videos by name, each with a summary of its rows."""
+        self.dataset(dataset)
+        background = self._catalogue.config(dataset).background
+        rows = self._query(
+            f"SELECT video_position, body, sum(NOT {_IS_WHOLE}), "
+            f"max(iif({_IS_WHOLE}, body, NULL)), "
+            "(SELECT body FROM videos WHERE id = json_extract(clips.body, '$.video_id')) "
+            "FROM clips INDEXED BY clips_by_video WHERE dataset = :dataset AND facet = :facet "
+            "AND video_position > :cursor AND instr(name, :named) "
+            "GROUP BY video_position ORDER BY video_position LIMIT :limit + 1",
+            dataset=dataset,
+            facet=_ALL,
+            named=named.casefold(),
+            cursor=cursor or "",
+            limit=limit,
+        )
+        items = []
+        for _, any_row, ranges, whole_row, record in rows[:limit]:
+            row = LabelledClip.model_validate_json(whole_row or any_row)
+            is_open = row.is_whole_video and not row.labels
+            seconds = json.loads(record)["seconds"] if record else None
+            has_no_action = row.labels in ((), (background,))
+            video = DatasetVideo(
+                video_id=row.video_id,
+                name=row.name,
+                seconds=seconds,
+                ranges=ranges,
+                whole=row if row.is_whole_video else None,
+                fully_labelled=bool(background) and not is_open,
+                is_recording=ranges > 0
+                or (has_no_action and (seconds or 0) > _LONGEST_CLIP_SECONDS),
+            )
+            items.append(video)
+        return Page(items=items, next=_next_cursor(rows, limit))
+
     def clips(
-        self, dataset: str, *, label: str | None, unlabelled: bool, cursor: str | None, limit: int
+        self,
+        dataset: str,
+        *,
+        label: str | None,
+        unlabelled: bool,
+        named: str = "",
+        cursor: str | None,
+        limit: int,
     ) -> Page[LabelledClip]:
         """A data set's rows, by name."""
-        if not self._query("SELECT 1 FROM counts WHERE dataset = :name LIMIT 1", name=dataset):
-            raise NotFoundError(f"There is no data set named {dataset!r}.")
+        self.dataset(dataset)
         rows = self._query(
             "SELECT position, body FROM clips WHERE dataset = :dataset AND facet = :facet "
-            "AND position > :cursor ORDER BY position LIMIT :limit + 1",
+            "AND position > :cursor AND instr(name, :named) ORDER BY position LIMIT :limit + 1",
             dataset=dataset,
+            named=named.casefold(),
             facet=_UNLABELLED if unlabelled else _LABEL + label if label else _ALL,
             cursor=cursor or "",
             limit=limit,
@@ -154,7 +206,7 @@ class Listings:
             content, tag = self._store.get_tagged(key)
             # Reading a damaged record through the catalogue rebuilds it.
             if key.startswith("records/") and not content.endswith(b"}"):
-                Catalogue(self._store).find(Path(key).stem)
+                self._catalogue.find(Path(key).stem)
                 content, tag = self._store.get_tagged(key)
             return key, content, tag
         except NotFoundError:
@@ -222,10 +274,12 @@ def _put_clip(database: sqlite3.Connection, key: str, content: bytes | None) -> 
     database.execute("DELETE FROM clips WHERE key = ?", (key,))
     if content is not None:
         clip = LabelledClip.model_validate_json(content)
-        order = f"{clip.name} {clip.video_id[:16]} {clip.start or 0:012.3f} {clip.end}"
+        video = f"{clip.name} {clip.video_id[:16]}"
+        order = f"{video} {clip.start or 0:012.3f} {clip.end}"
+        places = order.encode().hex(), video.encode().hex(), clip.name.casefold()
         facets = {_ALL, *([_LABEL + label for label in clip.labels] or [_UNLABELLED])}
-        rows = [(key, clip.dataset, facet, order.encode().hex(), content) for facet in facets]
-        database.executemany("INSERT INTO clips VALUES (?, ?, ?, ?, ?)", rows)
+        rows = [(key, clip.dataset, facet, *places, content.decode()) for facet in facets]
+        database.executemany("INSERT INTO clips VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 def _status(database: sqlite3.Connection, video_id: str) -> Status:

@@ -67,6 +67,19 @@ class LabelEdit(Labelling):
     )
 
 
+class RowChange(TimeRange):
+    """Adds or corrects a row, or removes it. A field that is left out keeps its value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    video_id: str
+    remove: bool = False
+    labels: list[Text] = Field([], max_length=1000)
+    split: Split | None = None
+    group: Text | None = None
+    expected_labels: list[Text] | None = Field(None, max_length=1000)
+
+
 class Upload(TimeRange):
     # A misspelt field would otherwise lose its label without a word.
     model_config = ConfigDict(extra="forbid")
@@ -114,11 +127,22 @@ class Dataset(BaseModel):
     labels: dict[str, int]
 
 
+class DatasetVideo(BaseModel):
+    video_id: str
+    name: str
+    seconds: float | None = Field(description="Null if the video is lost.")
+    ranges: int
+    whole: LabelledClip | None = Field(description="The row of the whole video, if it has one.")
+    fully_labelled: bool = Field(description="Whether its gaps count as background.")
+    is_recording: bool = Field(description="Whether it has ranges, or is long and awaits them.")
+
+
 class PredictionQuery(TimeRange):
     model: str | None = Field(None, description="A version. The live model if left out.")
     top: int = Field(5, ge=1, description="How many classes to list.")
     timeline: bool = Field(False, description="Segments in time instead of classes.")
     format: Literal["json", "csv", "vtt"] = Field("json", description="Of a timeline.")
+    as_job: bool = Field(False, description="Even a short stored video's timeline is a job.")
     mode: Literal["rgb", "exact"] = Field("rgb", description="`exact` uses stored descriptors.")
 
     @model_validator(mode="after")
@@ -145,6 +169,8 @@ class Timeline(BaseModel):
 class ListedModel(BaseModel):
     version: str
     live: bool
+    previous: bool = Field(default=False, description="Whether it was live before the live one.")
+    dataset: str | None = Field(default=None, description="The data set that it was trained on.")
     published: datetime | None = Field(description="Null for a model that is not in the store.")
     classes: list[str]
     metrics: dict[str, Any] | None

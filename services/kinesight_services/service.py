@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Annotated
@@ -17,18 +17,18 @@ from kinesight.errors import KinesightError, UnavailableError
 from kinesight.features import Features
 from kinesight.jobs.attempts import Report
 from kinesight.jobs.claims import up_to_date
-from kinesight.jobs.records import Dispatcher, Job, Jobs, job_key
+from kinesight.jobs.records import Dispatcher, Job, Jobs, QueueName, job_key, queue_of
 from kinesight.jobs.subjects import log_prefix, subject_of
 from kinesight.jobs.sweeper import Sweeper
 from kinesight.presets import preset_named
 from kinesight.search import SearchIndex
 from kinesight.settings import ServiceSettings
-from kinesight.storage.catalogue import Catalogue
+from kinesight.storage.catalogue import Catalogue, is_video_id
 from kinesight.storage.registry import Registry
 from kinesight.store import Store
 from kinesight_services.listings import Listings
 from kinesight_services.metrics import Metrics
-from kinesight_services.serving import Serving
+from kinesight_services.serving import Serving, Slots
 
 log = logging.getLogger("kinesight.service")
 _MODEL_POLL_SECONDS = 1.0
@@ -42,13 +42,13 @@ class Service:
         settings: ServiceSettings,
         store: Store,
         serving: Serving,
-        dispatcher: Dispatcher | None,
+        queues: Mapping[QueueName, Dispatcher] | None,
         *,
         is_api: bool,
         embed_text: Callable[[str], np.ndarray] | None = None,
     ) -> None:
         self.settings, self.store, self.serving = settings, store, serving
-        self.dispatcher, self.is_api, self.embed_text = dispatcher, is_api, embed_text
+        self.queues, self.is_api, self.embed_text = queues or {}, is_api, embed_text
         self.catalogue, self.jobs, self.registry = Catalogue(store), Jobs(store), Registry(store)
         self.features = Features(store, preset_named(settings.preset))
         if is_api:
@@ -58,6 +58,8 @@ class Service:
                 SearchIndex(self.features, index_dir),
             )
         self.metrics = Metrics()
+        # The player's pictures must not wait for a timeline that is being computed.
+        self.preview_slots = Slots(settings)
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._locks_lock, self._reports_lock = threading.Lock(), threading.Lock()
 
@@ -70,8 +72,8 @@ class Service:
         if self.is_api:
             self.listings.refresh([job_key(job.id)])
         try:
-            if self.dispatcher:
-                self.dispatcher.send(job.id, urgent=job.is_urgent)
+            if queue := self.queues.get(queue_of(job.id)):
+                queue.send(job.id, urgent=job.is_urgent)
         except UnavailableError as error:
             log.warning("%s waits for a sweep: %s", log_prefix(job.id), error)
         return job
@@ -87,6 +89,23 @@ class Service:
                     self.listings.refresh([job_key(job_id)])
             return self.jobs.get(job_id)
 
+    def model_of(self, dataset: str) -> str | None:
+        """The version of the model that knows a data set's classes, if there is one.
+
+        That is the live model if it was trained on the data set or has no other classes than it.
+        Otherwise it is the newest that was trained on the data set.
+        """
+        own = [model.version for model in self.registry.models() if model.dataset == dataset]
+        if live := self.serving.current:
+            known = {name.casefold() for name in self.classes_of(dataset)}
+            if live.card.version in own or known >= {c.casefold() for c in live.card.classes}:
+                return live.card.version
+        return next(iter(own), None)
+
+    def classes_of(self, dataset: str) -> list[str]:
+        background = self.catalogue.config(dataset).background
+        return sorted({*self.listings.dataset(dataset).labels, *filter(None, [background])})
+
     def lock(self, subject: str) -> threading.Lock:
         """Makes requests that change one video, or other subject, take turns."""
         with self._locks_lock:
@@ -97,7 +116,8 @@ class Service:
         with self._reports_lock:
             for key, job_id in self.jobs.notes("reports"):
                 self.listings.refresh([job_key(job_id)])
-                self.search.touch(subject_of(job_id))
+                if is_video_id(subject := subject_of(job_id)):
+                    self.search.touch(subject)
                 with suppress(ValidationError):
                     self.metrics.count(Report.model_validate_json(self.store.find(key) or b""))
                 self.store.delete(key)
@@ -107,9 +127,13 @@ class Service:
         """Runs each chore in a thread of its own."""
         stop = threading.Event()
         chores: dict[Callable[[], object], float] = {self.serving.follow: _MODEL_POLL_SECONDS}
-        if self.is_api and self.dispatcher:
+        if self.is_api and self.queues:
+            sweepers = [
+                Sweeper(self.store, queue, self.settings, name)
+                for name, queue in self.queues.items()
+            ]
             upkeep = [
-                partial(self._sweep, Sweeper(self.store, self.dispatcher, self.settings)),
+                partial(self._sweep, sweepers),
                 partial(self._unhurried, self.listings.resynchronise, stop),
                 partial(self._unhurried, self.search.resynchronise, stop),
             ]
@@ -121,11 +145,11 @@ class Service:
         finally:
             stop.set()
 
-    def _sweep(self, sweeper: Sweeper) -> None:
-        sweep = sweeper.sweep()
-        self.metrics.running.set(sweep.running)
-        self.metrics.queue_depth.set(sweep.waiting)
-        self.metrics.lost_workers.inc(sweep.deaths)
+    def _sweep(self, sweepers: list[Sweeper]) -> None:
+        sweeps = [sweeper.sweep() for sweeper in sweepers]
+        self.metrics.running.set(sum(sweep.running for sweep in sweeps))
+        self.metrics.queue_depth.set(sum(sweep.waiting for sweep in sweeps))
+        self.metrics.lost_workers.inc(sum(sweep.deaths for sweep in sweeps))
 
     def _unhurried(self, resynchronise: Callable[[], None], stop: threading.Event) -> None:
         began = time.monotonic()

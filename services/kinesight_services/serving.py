@@ -34,6 +34,37 @@ class AbandonedError(KinesightError):
     http_status = 499
 
 
+class Slots:
+    """Lets one request compute on each core, and a bounded number wait."""
+
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._cores = anyio.CapacityLimiter(settings.threads)
+        self._room = settings.threads + settings.max_waiting_predictions
+
+    async def run(self, request: Request, compute: Callable[[], Result]) -> Result:
+        """Runs `compute` in a thread once a core is free, or refuses if too many are waiting.
+
+        A request whose client hangs up leaves the queue. Its body must have been read already.
+        """
+        if not self._room:
+            raise BusyError("The predictor is full: try again in a moment.")
+
+        async def cancel_on_disconnect() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            waiting.cancel()
+
+        self._room -= 1
+        with anyio.CancelScope() as waiting:
+            watcher = asyncio.create_task(cancel_on_disconnect())
+            try:
+                return await anyio.to_thread.run_sync(compute, limiter=self._cores)
+            finally:
+                watcher.cancel()
+                self._room += 1
+        raise AbandonedError("The client hung up before its turn.")
+
+
 class Serving:
     """Follows the registry's live model, unless it is `pinned` to a folder.
 
@@ -52,8 +83,7 @@ class Serving:
         # One thread for each of several requests gets more done than several threads for one.
         self._settings = settings.with_threads(1)
         cv2.setNumThreads(1)
-        self._slots = anyio.CapacityLimiter(settings.threads)
-        self._room = settings.threads + settings.max_waiting_predictions
+        self.slots = Slots(settings)
         self._following, self._loading = threading.Lock(), threading.Lock()
         self._published = lru_cache(maxsize=2)(self._load_published)
         self._refused: dict[str, tuple[str, float]] = {}
@@ -63,6 +93,14 @@ class Serving:
         self.pinned_metrics = read_metrics(pinned) if pinned else None
         report = whole_model(pinned) / REPORT_FILE if pinned else None
         self.pinned_report = report.read_bytes() if report and report.is_file() else None
+
+    def activate(self, version: str) -> None:
+        """Loads the model first, so that one which cannot answer does not go live."""
+        if self._pinned:
+            raise UsageError("This server always answers with the model of its --model option.")
+        self.predictor(version)
+        self._registry.activate(version)
+        self.follow()
 
     def share(self, predictor: Predictor) -> None:
         """Puts a loaded model in the store for the workers, unless it is there already."""
@@ -104,29 +142,6 @@ class Serving:
                 log.info("Answering with the model %s.", predictor.card.version)
             self.current = predictor
             return predictor
-
-    async def run(self, request: Request, compute: Callable[[], Result]) -> Result:
-        """Runs `compute` in a thread once a core is free, or refuses if too many are waiting.
-
-        A request whose client hangs up leaves the queue. Its body must have been read already.
-        """
-        if not self._room:
-            raise BusyError("The predictor is full: try again in a moment.")
-
-        async def cancel_on_disconnect() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
-                pass
-            waiting.cancel()
-
-        self._room -= 1
-        with anyio.CancelScope() as waiting:
-            watcher = asyncio.create_task(cancel_on_disconnect())
-            try:
-                return await anyio.to_thread.run_sync(compute, limiter=self._slots)
-            finally:
-                watcher.cancel()
-                self._room += 1
-        raise AbandonedError("The client hung up before its turn.")
 
     def _load_fallback(self, build: Callable[[], Path]) -> Predictor:
         """A download that has failed is not tried again for every request."""

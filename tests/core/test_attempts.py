@@ -61,9 +61,9 @@ def attempt(store, outcome, meanwhile=lambda: None):
         return None
 
 
-def sweep_until_sent(store):
+def sweep_until_sent(store, name="videos"):
     queue = Queue()
-    sweeper = Sweeper(store, queue, SETTINGS)
+    sweeper = Sweeper(store, queue, SETTINGS, name)
     for _ in range(4):
         sweeper.sweep()
     return list(dict.fromkeys(queue))
@@ -205,11 +205,12 @@ def test_a_cancelled_job_stays_so_until_it_is_asked_for_again(tmp_path, outcome)
     assert jobs.get(JOB.id).status == "done"
 
 
-@pytest.mark.parametrize("subject_type", ["dataset", "camera"])
-def test_a_job_need_not_be_about_a_video(tmp_path, subject_type):
+@pytest.mark.parametrize(("subject_type", "queue"), [("dataset", "training"), ("camera", "videos")])
+def test_a_job_need_not_be_about_a_video(tmp_path, subject_type, queue):
     jobs = Jobs(store := Store(tmp_path))
     job, _ = jobs.submit(Job.new("count", subject_type, "hall/east-1", {"up_to": 3}))
-    assert sweep_until_sent(store) == [job.id]
+    sent = {name: sweep_until_sent(store, name) for name in ("videos", "training")}
+    assert sent == {"videos": [], "training": []} | {queue: [job.id]}
     Attempt(store, job.id, SETTINGS).run(lambda job, _: {job.subject: job.parameters["up_to"]})
     assert (jobs.get(job.id).result, job.video_id) == ({"hall/east-1": 3}, None)
 

@@ -132,7 +132,7 @@ def local_server(folder, command="serve", *arguments, **settings):
 
 def compose(*files, **settings):
     options = [part for file in ("docker-compose.yml", *files) for part in ("-f", ROOT / file)]
-    options += ["--env-file", os.devnull, "--profile", "train"]
+    options += ["--env-file", os.devnull]
     return subprocess.run(
         ["docker-compose", *options, "config", "--format", "json"],
         env=_inherited() | variables(**settings),
@@ -186,6 +186,9 @@ class Stack:
 
     def worker(self, **settings):
         return self._start("worker", [KINESIGHT], [], **settings)
+
+    def trainer(self):
+        return self._start("trainer", [KINESIGHT], [])
 
     def run_trainer(self, *arguments):
         """As `docker compose run trainer ARGUMENTS`."""

@@ -103,10 +103,12 @@ def test_upload_train_and_predict(stack, data, kinesight, tmp_path):
     where = ("--videos", data / "weizmann", "--server", stack.api.url, "--dataset", "default")
     kinesight("upload", tmp_path / "labels.csv", *where, "--wait", api_key=stack.secrets["api_key"])
 
-    command = stack.services["trainer"]["command"]
-    version = json.loads(stack.run_trainer(*command, "--json"))["model"]
-    assert json.loads(stack.run_trainer("models", "--json"))["live"] == version
+    trainer = stack.trainer()
     with Client(stack.api.url, stack.secrets["api_key"]) as client:
+        version = client.train("default")["version"]
+        assert stack.is_healthy("trainer")
+        trainer.kill()
+        assert json.loads(stack.run_trainer("models", "--json"))["live"] == version
         until(lambda: next(client.models())["live"])
         assert stack.api.http.get(f"/v1/models/{version}/report").is_success
         unseen = [row for row in client.clips("default") if row["split"] == "test"]

@@ -119,10 +119,10 @@ def test_requests_that_were_abandoned_in_the_queue_are_not_computed(api, monkeyp
     first = ask("first")
     until(lambda: begun)
     impatient = [ask("abandoned") for _ in range(3)]
-    until(lambda: serving._room == 0)
+    until(lambda: serving.slots._room == 0)
     for client in impatient:
         client.close()
-    until(lambda: serving._room == 3, seconds=30)
+    until(lambda: serving.slots._room == 3, seconds=30)
     last = ask("last")
     free.set()
     assert (status(first), status(last)) == (503, 503)

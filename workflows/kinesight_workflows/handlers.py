@@ -3,20 +3,26 @@
 import logging
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 
 from kinesight.clips import Clip
 from kinesight.errors import KinesightError, UsageError
 from kinesight.jobs.attempts import Attempt, OnFraction, Outcome, Paused, patiently
-from kinesight.jobs.records import Job
+from kinesight.jobs.records import Job, pending_key
 from kinesight.jobs.subjects import log_prefix
 from kinesight.presets import Preset
 from kinesight.settings import ServiceSettings
 from kinesight.storage.catalogue import Catalogue
 from kinesight.timeline.recording import PartialTimeline, extended
+from kinesight_workflows import dataset_jobs
+from kinesight_workflows.executors.process import Process
 from kinesight_workflows.loaded_models import GpuError, LoadedModels, machine_faults
 
 log = logging.getLogger("kinesight.jobs")
+_POLL_SECONDS = 0.5
 
 
 class Runner(LoadedModels):
@@ -24,6 +30,10 @@ class Runner(LoadedModels):
 
     settings: ServiceSettings
     _gpu_failed = False
+
+    def __init__(self, settings: ServiceSettings, process_number: int) -> None:
+        super().__init__(settings.with_threads(1), process_number)
+        self.on_all_cores = settings
 
     def run(self, job_id: str) -> Job | None:
         """Does one task of a job, and returns the job if it should be queued again."""
@@ -78,7 +88,24 @@ def _timeline(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:
     return {"video": name, "model": version, "segments": list(map(asdict, found.segments))}
 
 
+def _in_own_process(
+    work: dataset_jobs.Work, runner: Runner, job: Job, on_progress: OnFraction
+) -> Outcome:
+    """Such a process can have all cores, stops at once when cancelled, and frees its memory."""
+    process, stages = Process(runner.on_all_cores, runner.on_all_cores), dataset_jobs.Stages()
+    with ThreadPoolExecutor(1) as thread, closing(process):
+        call = thread.submit(process.call, dataset_jobs.run, work, job, on_progress=stages.add)
+        while not wait([call], _POLL_SECONDS).done:
+            on_progress(stages.fraction, stages.current)
+            # Waiting for the next heartbeat would give a cancelled training time to publish.
+            if not runner.store.exists(pending_key(job.id)):
+                return Paused()
+        return call.result() | {"notes": stages.notes}
+
+
 HANDLERS: dict[str, Callable[[Runner, Job, OnFraction], Outcome]] = {
     "extraction": _extraction,
     "timeline": _timeline,
+    "training": partial(_in_own_process, dataset_jobs.training),
+    "comparison": partial(_in_own_process, dataset_jobs.comparison),
 }

@@ -50,7 +50,10 @@ def upload_dataset(
     outcomes, pool = [], ThreadPoolExecutor(parallel)
     try:
         send = partial(_send_video, client, name, replace_labels)
-        futures = [pool.submit(send, clips) for clips in dataset.by_video()]
+        futures = [
+            pool.submit(send, clips, clips[0].clip.video_id in dataset.partly_labelled)
+            for clips in dataset.by_video()
+        ]
         for future in as_completed(futures):
             outcomes.append(future.result())
             on_progress(Progress("Uploading", len(outcomes) / len(futures)))
@@ -66,7 +69,9 @@ def upload_dataset(
     return outcomes
 
 
-def _send_video(client: Client, name: str, replace: bool, clips: list[Example]) -> Outcome:
+def _send_video(
+    client: Client, name: str, replace: bool, clips: list[Example], partly_labelled: bool
+) -> Outcome:
     first = clips[0]
     outcome = Outcome(Path(first.path or first.name), first.clip.video_id)
     try:
@@ -86,12 +91,16 @@ def _send_video(client: Client, name: str, replace: bool, clips: list[Example]) 
             stored = client.set_labels(outcome.id, example.labels, replace=overwrite, **row)
             outcome.kept += _differs(stored, example)
             listed.add(Clip(outcome.id, stored["start"], stored["end"]).span)
+        if partly_labelled:
+            client.set_labels(outcome.id, [], replace=False, dataset=name)
         ranges = [Clip(outcome.id, *e.clip.span) for e in clips if e.labels and e.clip.end]
         for row in (
             client.video(outcome.id)["clips"] if ranges and listed and not outcome.sent else []
         ):
             old = Clip(outcome.id, row["start"], row["end"])
-            if row["dataset"] == name and old.span not in listed and any(map(old.overlaps, ranges)):
+            is_marker = partly_labelled and old.span == Clip(outcome.id).span and not row["labels"]
+            is_unlisted = row["dataset"] == name and old.span not in listed and not is_marker
+            if is_unlisted and any(map(old.overlaps, ranges)):
                 outcome.unlisted += 1
                 if replace:
                     client.remove_labels(outcome.id, dataset=name, start=old.start, end=old.end)

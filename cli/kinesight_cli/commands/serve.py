@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -39,6 +39,9 @@ def predictor(port: Port = 8001, host: Host = "127.0.0.1", model: Model = None) 
 
 @app.command()
 def worker(
+    training: Annotated[
+        bool, typer.Option("--training", help="Train and compare models, one job at a time.")
+    ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Only ask whether this machine's worker is connected.")
     ] = False,
@@ -47,9 +50,10 @@ def worker(
     _one_thread_per_library()
     from kinesight_cli.processes import run_worker, worker_answers
 
+    queue: Literal["videos", "training"] = "training" if training else "videos"
     if not check:
-        run_worker()
-    elif not worker_answers():
+        run_worker(queue)
+    elif not worker_answers(queue):
         note("No worker on this machine answers.")
         raise typer.Exit(1)
 

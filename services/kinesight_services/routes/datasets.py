@@ -1,98 +1,34 @@
-"""Labels, and the data sets that they form."""
+"""Data sets: what they hold, what their labels mean, and their labels as a file."""
 
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path, PurePosixPath
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
-from kinesight.errors import ConflictError, NotFoundError
-from kinesight.jobs.records import Job
-from kinesight.storage.catalogue import (
-    DEFAULT_DATASET,
-    DatasetConfig,
-    DatasetName,
-    LabelledClip,
-    StoredVideo,
-    Text,
-    label_key,
-)
+from kinesight.clips import Example, TaskName
+from kinesight.datasets.labels import write_labels
+from kinesight.jobs.claims import up_to_date
+from kinesight.storage.catalogue import DatasetConfig, DatasetName, LabelledClip, Text
 from kinesight_services.failures import documented
-from kinesight_services.schemas import Cursor, Dataset, LabelEdit, Labelling, Limit, Page, TimeRange
-from kinesight_services.service import CurrentService, Service
+from kinesight_services.routes.jobs import JobAnswer
+from kinesight_services.schemas import Cursor, Dataset, DatasetVideo, Limit, Page
+from kinesight_services.service import CurrentService
 
 router = APIRouter(prefix="/v1", tags=["Labels and data sets"])
 
-
-class RowQuery(TimeRange):
-    dataset: DatasetName = DEFAULT_DATASET
+Named = Annotated[str, Query(max_length=300, description="Part of a name, in any case.")]
 
 
-def save_labels(
-    service: Service,
-    labelling: Labelling,
-    video: StoredVideo,
-    name: str,
-    *,
-    replace: bool = True,
-    expected_labels: list[str] | None = None,
-) -> LabelledClip:
-    dataset, clip = labelling.dataset or DEFAULT_DATASET, labelling.clip_of(video)
-    changes = labelling.model_dump(include={"labels", "split", "group"}, exclude_unset=True)
-    if "labels" in changes:
-        changes["labels"] = tuple(dict.fromkeys(changes["labels"]))
-    blank = LabelledClip(
-        dataset=dataset, video_id=video.id, name=name, start=clip.start, end=clip.end
-    )
-
-    def edited(known: LabelledClip | None) -> LabelledClip:
-        row = known or blank
-        # Finding the new labels in place is no conflict, so that a request can be repeated.
-        accepted = set(expected_labels or ()), set(changes.get("labels", expected_labels or ()))
-        if expected_labels is not None and set(row.labels) not in accepted:
-            now = ", ".join(f"“{label}”" for label in row.labels) or "no label"
-            raise ConflictError(f"Someone else has changed {row.name}, which now has {now}.")
-        return row.model_copy(update=changes) if replace or not known else row
-
-    # Only a request that gives the labels can stand in for a row that is damaged.
-    try:
-        row = service.catalogue.change_row(
-            dataset, clip, edited, replace_damaged="labels" in changes
-        )
-    finally:
-        # After a conflict too, as the other edit may have come through another API.
-        service.listings.refresh([blank.key])
-    return row or blank
-
-
-@router.put("/videos/{id}/labels", responses=documented(404, 409))
-def set_labels(
-    id: str,
-    edit: LabelEdit,
-    service: CurrentService,
-    replace: Annotated[bool, Query(description="With false, an existing row stays.")] = True,
-) -> LabelledClip:
-    """Adds a video, or a range of it, to a data set, or corrects its row there."""
-    with service.lock(id):
-        video = service.catalogue.video(id)
-        row = save_labels(
-            service, edit, video, video.name, replace=replace, expected_labels=edit.expected_labels
-        )
-        service.submit(Job.extraction(row.clip, service.features.preset))
-    return row
-
-
-@router.delete("/videos/{id}/labels", status_code=204, responses=documented(404))
-def remove_from_dataset(
-    id: str, row: Annotated[RowQuery, Query()], service: CurrentService
-) -> None:
-    """Takes a clip out of a data set. The video stays."""
-    with service.lock(id):
-        video = service.catalogue.video(id)
-        clip = row.clip_of(video)
-        key = label_key(row.dataset, clip)
-        if not service.store.exists(key):
-            raise NotFoundError(f"The data set {row.dataset!r} has no such clip of {video.name}.")
-        service.catalogue.change_row(row.dataset, clip, lambda _: None, replace_damaged=True)
-        service.listings.refresh([key])
+class Summary(Dataset):
+    task: TaskName | None
+    background: str | None
+    model: str | None = Field(description="The version of the model that knows its classes.")
+    training: JobAnswer | None = Field(description="Its latest training.")
 
 
 @router.get("/datasets")
@@ -108,8 +44,7 @@ def set_meaning(
     name: DatasetName, changes: DatasetConfig, service: CurrentService
 ) -> DatasetConfig:
     """Sets a data set's task or background label, and answers with both."""
-    with service.lock(name):
-        return service.catalogue.change_config(name, changes)
+    return service.catalogue.change_config(name, changes)
 
 
 @router.get("/datasets/{name}", responses=documented(404))
@@ -118,10 +53,67 @@ def list_clips(
     service: CurrentService,
     label: Text | None = None,
     unlabelled: bool = False,
+    named: Named = "",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[LabelledClip]:
     """A data set's clips: all, those with a label, or those with none."""
     return service.listings.clips(
-        name, label=label, unlabelled=unlabelled, cursor=cursor, limit=limit
+        name, label=label, unlabelled=unlabelled, named=named, cursor=cursor, limit=limit
     )
+
+
+@router.get("/datasets/{name}/videos", responses=documented(404))
+def list_dataset_videos(
+    name: DatasetName,
+    service: CurrentService,
+    named: Named = "",
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[DatasetVideo]:
+    """A data set's videos, each with its number of ranges and whether it is fully labelled."""
+    return service.listings.videos_in(name, named=named, cursor=cursor, limit=limit)
+
+
+@router.get("/datasets/{name}/summary", responses=documented(404))
+def get_summary(name: DatasetName, service: CurrentService) -> Summary:
+    """A data set's counts and meaning, with its model and its latest training."""
+    trainings = (job for job in service.jobs.of_dataset(name) if job.kind == "training")
+    latest = next(trainings, None)
+    return Summary(
+        **service.listings.dataset(name).model_dump(),
+        **service.catalogue.config(name).model_dump(),
+        model=service.model_of(name),
+        training=JobAnswer.of(up_to_date(service.store, latest)) if latest else None,
+    )
+
+
+@router.get("/datasets/{name}/labels.csv", response_class=Response, responses=documented(404))
+def download_labels(name: DatasetName, service: CurrentService) -> Response:
+    """A data set's rows as Kinesight's own label file, with each video's name as its path."""
+    service.listings.dataset(name)
+    rows = service.catalogue.rows(name)
+    paths = _distinct_paths(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        clips = [
+            (Path(folder, paths[r.video_id]), Example(r.clip, r.name, r.labels, r.split, r.group))
+            for r in rows
+        ]
+        write_labels(file := Path(folder, ".labels.csv"), clips)
+        content = file.read_bytes()
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}.csv"}
+    return Response(content, headers=headers, media_type="text/csv")
+
+
+def _distinct_paths(rows: list[LabelledClip]) -> dict[str, PurePosixPath]:
+    """A path below the label file for each video. Videos of one name get their ids in it."""
+    paths = {}
+    # A name with folders comes from `upload`, and says more than the file's name alone.
+    for row in sorted(rows, key=lambda row: row.name.count("/")):
+        parts = [part for part in re.split(r"[/\\]", row.name) if part.strip(".")]
+        paths[row.video_id] = PurePosixPath(*parts or [row.video_id])
+    counts = Counter(paths.values())
+    return {
+        id: path if counts[path] == 1 else path.with_stem(f"{path.stem} {id[:8]}")
+        for id, path in paths.items()
+    }

@@ -1,6 +1,6 @@
 """Work that takes too long to wait for."""
 
-from typing import Any
+from typing import Any, Self
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
 class JobAnswer(BaseModel):
     id: str
-    kind: str = Field(description="`extraction` or `timeline`.")
+    kind: str = Field(description="`extraction`, `timeline`, `training` or `comparison`.")
     subject_type: SubjectType
     subject: str = Field(description="A video's id, or the name of a data set or camera.")
     video_id: str | None
@@ -28,8 +28,13 @@ class JobAnswer(BaseModel):
     end: float | None
     status: Status
     progress: float
+    stage: str | None = Field(description="What a running training or comparison is doing.")
     error: Problem | None = Field(description="Why it failed, or what it is waiting for.")
     result: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls.model_validate(job, from_attributes=True)
 
 
 LATER: dict[int | str, dict[str, Any]] = {
@@ -40,13 +45,13 @@ LATER: dict[int | str, dict[str, Any]] = {
 @router.get("/{id}", responses=documented(404))
 def get_job(id: str, service: CurrentService) -> JobAnswer:
     """A job's status and progress, with its result or the reason for its failure."""
-    return _answer(up_to_date(service.store, service.jobs.get(id)))
+    return JobAnswer.of(up_to_date(service.store, service.jobs.get(id)))
 
 
 @router.delete("/{id}", responses=documented(404))
 def cancel_job(id: str, service: CurrentService) -> JobAnswer:
     """Cancels a queued or running job. One that has ended stays as it is."""
-    return _answer(service.cancel(id))
+    return JobAnswer.of(service.cancel(id))
 
 
 def later(job: Job) -> JSONResponse:
@@ -56,7 +61,7 @@ def later(job: Job) -> JSONResponse:
         error.code = job.error.code
         raise error
     headers = {"Location": f"/v1/jobs/{job.id}", "Retry-After": "1"}
-    return JSONResponse(_answer(job).model_dump(), 202, headers)
+    return JSONResponse(JobAnswer.of(job).model_dump(), 202, headers)
 
 
 def until_extracted(service: Service, features: Features, clip: Clip) -> JSONResponse | None:
@@ -69,7 +74,3 @@ def until_extracted(service: Service, features: Features, clip: Clip) -> JSONRes
         return later(job)
     # Either it finished just now, or its features have since been pruned.
     return None if features.has(clip) else later(service.submit(wanted, again=True))
-
-
-def _answer(job: Job) -> JobAnswer:
-    return JobAnswer.model_validate(job, from_attributes=True)

@@ -4,6 +4,7 @@ import hashlib
 
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
 
 from kinesight.errors import NotFoundError
 from kinesight.inference.model_card import REPORT_FILE
@@ -14,6 +15,10 @@ from kinesight_services.service import CurrentService
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
 
+class Live(BaseModel):
+    live: str
+
+
 @router.get("")
 def list_models(
     service: CurrentService, limit: Limit = 100, cursor: Cursor = None
@@ -21,10 +26,14 @@ def list_models(
     """The models, newest first. `live` marks the one that this server answers with."""
     current = service.serving.current
     live = current.card.version if current else service.registry.live()
+    history = service.registry.history()
+    previous = history[-2] if len(history) > 1 and history[-1] == live else None
     models = [
         ListedModel(
             **model.model_dump(),
             live=model.version == live,
+            previous=model.version == previous,
+            dataset=model.dataset,
             has_report=REPORT_FILE in model.checksums,
         )
         for model in service.registry.models()
@@ -42,6 +51,13 @@ def list_models(
     first = next((n for n, model in enumerate(models) if model.version == cursor), 0)
     rest = models[first + limit :]
     return Page(items=models[first : first + limit], next=rest[0].version if rest else None)
+
+
+@router.post("/{version}/activate", responses=documented(400, 404))
+def activate_model(version: str, service: CurrentService) -> Live:
+    """Makes a model live: at once on this server, and within seconds on the store's others."""
+    service.serving.activate(version)
+    return Live(live=version)
 
 
 @router.get("/{version}/report", response_class=HTMLResponse, responses=documented(404))

@@ -1,5 +1,6 @@
 """Predictions and timelines, for a stored video or for one that is sent along."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -7,10 +8,10 @@ from fastapi import APIRouter, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from kinesight.errors import LimitError, UsageError
+from kinesight.errors import LimitError, StoreRefusedError, UnavailableError, UsageError
 from kinesight.features import Features
 from kinesight.inference.predictor import Prediction, Predictor
-from kinesight.jobs.records import Job
+from kinesight.jobs.records import Job, job_key
 from kinesight.storage.catalogue import StoredVideo
 from kinesight.timeline import Segment, as_csv, as_webvtt, timeline
 from kinesight.video import Source, open_video
@@ -43,7 +44,7 @@ async def predict_upload(
             )
         return _from_rgb(service, service.serving.predictor(query.model), file.file, name, query)
 
-    return await service.serving.run(request, compute)
+    return await service.serving.slots.run(request, compute)
 
 
 @router.get("/videos/{id}/predictions", response_model=Predictions | Timeline, responses=LATER)
@@ -53,8 +54,8 @@ async def predict_stored(
     """Predicts for a stored video. Only exact mode and long timelines wait for a worker."""
     video = await run_in_threadpool(service.catalogue.video, id)
     clip = query.clip_of(video)
-    if query.timeline and video.seconds > service.settings.inline_timeline_seconds:
-        return await run_in_threadpool(_long_timeline, service, video, query)
+    if query.timeline:
+        return await _stored_timeline(request, service, video, query)
 
     def compute() -> Response:
         predictor = service.serving.predictor(query.model)
@@ -68,7 +69,7 @@ async def predict_stored(
             video.name, predictor, predictor.predict_exact(features, clip, top=query.top)
         )
 
-    return await service.serving.run(request, compute)
+    return await service.serving.slots.run(request, compute)
 
 
 def _from_rgb(
@@ -84,11 +85,39 @@ def _from_rgb(
         return _classes(name, predictor, found)
 
 
-def _long_timeline(service: Service, video: StoredVideo, query: PredictionQuery) -> Response:
-    predictor = service.serving.predictor(query.model)
-    with service.lock(predictor.card.version):
-        service.serving.share(predictor)
-    job = service.submit(Job.timeline(video.id, predictor.card.version))
+async def _stored_timeline(
+    request: Request, service: Service, video: StoredVideo, query: PredictionQuery
+) -> Response:
+    """However it is computed, it is kept as a job's result, so that it is computed once."""
+    predictor = await run_in_threadpool(service.serving.predictor, query.model)
+    wanted = Job.timeline(video.id, predictor.card.version)
+
+    def submit() -> Job:
+        with service.lock(predictor.card.version):
+            service.serving.share(predictor)
+        return service.submit(wanted)
+
+    def compute() -> Job:
+        with service.lock(wanted.id):
+            if (known := service.jobs.find(wanted.id)) and known.result:
+                return known
+            timer = service.metrics.stage_seconds.labels("timeline").time()
+            with timer, service.catalogue.open(video.id) as source:
+                found = [asdict(each) for each in timeline(predictor, source, name=video.name)]
+            result = {"video": video.name, "model": predictor.card.version, "segments": found}
+            done = wanted.model_copy(update={"status": "done", "progress": 1.0, "result": result})
+            # A full or read-only store still answers. A deleted video must leave nothing.
+            with service.lock(video.id), suppress(UnavailableError, StoreRefusedError):
+                if service.catalogue.find(video.id):
+                    service.store.create(job_key(done.id), done.encode())
+            return done
+
+    job = await run_in_threadpool(service.jobs.find, wanted.id)
+    if not job or not job.result:
+        is_job = query.as_job or video.seconds > service.settings.inline_timeline_seconds
+        job = await (
+            run_in_threadpool(submit) if is_job else service.serving.slots.run(request, compute)
+        )
     if not job.result:
         return later(job)
     return _segments(video.name, predictor, [Segment(**s) for s in job.result["segments"]], query)

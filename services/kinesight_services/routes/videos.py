@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 from statistics import fmean
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, Query, Response
 
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
 from kinesight.jobs.claims import up_to_date
 from kinesight.jobs.records import Job, Status, job_key, overall
 from kinesight.jobs.subjects import subject_of
-from kinesight.storage.catalogue import StoredVideo, record_key
+from kinesight.storage.catalogue import DEFAULT_DATASET, StoredVideo, record_key
 from kinesight.video import open_video, video_id
+from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.guard import accept_upload
-from kinesight_services.routes.datasets import save_labels
 from kinesight_services.schemas import (
     Accepted,
     Cursor,
@@ -51,10 +51,15 @@ def upload_video(
                 service.catalogue.add(video, content)
                 service.listings.refresh([record_key(video.id)])
                 log.info("video=%s stored %r, %d bytes", video.id, name, video.bytes)
-            if form.dataset or form.label or form.split or form.group:
-                save_labels(service, form.labelling(), video, name)
+            fields, dataset = labelling.given_fields(form.labelling()), form.dataset
+            blank = labelling.blank_row(dataset or DEFAULT_DATASET, clip, name)
+            if fields or (dataset and not blank.is_whole_video):
+                labelling.save(service, [labelling.Edit(blank, fields)])
+            elif dataset:
+                labelling.add_video(service, dataset, video, name)
             job = service.submit(Job.extraction(clip, service.features.preset))
     response.headers["Location"] = f"/v1/videos/{video.id}"
+    response.headers["Kinesight-Known"] = "true" if known else "false"
     return Accepted(id=video.id, status=job.status)
 
 
@@ -93,7 +98,11 @@ def list_videos(
 
 
 @router.get("/{id}", responses=documented(404))
-def get_video(id: str, service: CurrentService) -> VideoAnswer:
+def get_video(
+    id: str,
+    service: CurrentService,
+    clips: Annotated[bool, Query(description="With false, its rows are not read.")] = True,
+) -> VideoAnswer:
     """A video's labels, and the status of its extraction with the progress or the reason."""
     video = service.catalogue.video(id)
     jobs = [up_to_date(service.store, job) for job in _extractions(service, id)]
@@ -102,7 +111,7 @@ def get_video(id: str, service: CurrentService) -> VideoAnswer:
         status=overall(job.status for job in jobs),
         progress=round(fmean(job.progress for job in jobs), 3),
         error=next((job.error for job in jobs if job.error), None),
-        clips=service.catalogue.clips(id),
+        clips=service.catalogue.clips(id) if clips else [],
     )
 
 

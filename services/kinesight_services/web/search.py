@@ -1,6 +1,8 @@
 """Clips that are alike, clips that fit a phrase, and clips that the model is unsure of."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
@@ -13,11 +15,11 @@ from kinesight.clips import Clip
 from kinesight.errors import UnavailableError, UsageError
 from kinesight.inference.predictor import Prediction
 from kinesight.search import Aspect, matches, stored_vector
-from kinesight.search.uncertainty import least_sure
+from kinesight.search.uncertainty import Uncertainty, least_sure
 from kinesight.storage.catalogue import DatasetName, LabelledClip, Text
 from kinesight_services.failures import documented
 from kinesight_services.routes.jobs import LATER, until_extracted
-from kinesight_services.schemas import Limit, TimeRange
+from kinesight_services.schemas import Item, Limit, Page, TimeRange
 from kinesight_services.service import CurrentService, Service
 
 router = APIRouter(prefix="/v1", tags=["Search"], responses=documented(400, 404))
@@ -48,7 +50,8 @@ class UnsureClip(LabelledClip):
 
 
 class Unsure(BaseModel):
-    model: str
+    model: str | None = Field(description="Null, with no guesses, until the data set has a model.")
+    classes: list[str]
     items: list[UnsureClip]
     unlabelled: int
     scored: int = Field(description="How many of them the order is based on.")
@@ -81,25 +84,44 @@ def search_by_text(text: Text, service: CurrentService, limit: Limit = 10) -> Si
 async def list_unsure(
     request: Request, name: DatasetName, service: CurrentService, limit: Limit = 24
 ) -> Unsure:
-    """A data set's unlabelled clips, starting with those that the live model is least sure of."""
+    """A data set's unlabelled clips, starting with those that its model is least sure of."""
 
     def compute() -> Unsure:
-        predictor = service.serving.predictor()
-        rows = {row.clip: row for row in _unlabelled(service, name)}
-        ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
+        version, classes = service.model_of(name), service.classes_of(name)
+        videos = _all(partial(service.listings.videos_in, name, named=""))
+        recordings = {video.video_id for video in videos if video.is_recording}
+        rows = {
+            row.clip: row
+            for row in _all(partial(service.listings.clips, name, label=None, unlabelled=True))
+            if not (row.is_whole_video and row.video_id in recordings)
+        }
+        ranked, complete = [Uncertainty(clip, 0, []) for clip in rows], True
+        if version:
+            predictor = service.serving.predictor(version)
+            ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
+        # The model may know a class that has been renamed since.
+        spelt = {label.casefold(): label for label in classes}
         items = [
-            UnsureClip(**rows[uncertainty.clip].model_dump(), predictions=uncertainty.guesses)
-            for uncertainty in ranked[:limit]
+            UnsureClip(
+                **rows[each.clip].model_dump(),
+                predictions=[
+                    replace(guess, label=spelt[guess.label.casefold()])
+                    for guess in each.guesses
+                    if guess.label.casefold() in spelt
+                ],
+            )
+            for each in ranked[:limit]
         ]
         return Unsure(
-            model=predictor.card.version,
+            model=version,
+            classes=classes,
             items=items,
             unlabelled=len(rows),
             scored=len(ranked),
             complete=complete,
         )
 
-    return await service.serving.run(request, compute)
+    return await service.serving.slots.run(request, compute)
 
 
 def _uploaded_matches(
@@ -115,11 +137,9 @@ def _uploaded_matches(
             yield Found(id=video.id, video=video.name, start=start, end=end, score=match.score)
 
 
-def _unlabelled(service: Service, dataset: str) -> Iterator[LabelledClip]:
+def _all(page_of: Callable[..., Page[Item]]) -> Iterator[Item]:
     cursor: str | None = ""
     while cursor is not None:
-        page = service.listings.clips(
-            dataset, label=None, unlabelled=True, cursor=cursor, limit=1000
-        )
+        page = page_of(cursor=cursor, limit=1000)
         yield from page.items
         cursor = page.next

@@ -2,8 +2,10 @@
 
 import io
 import math
+from itertools import islice
 from typing import Annotated, Any
 
+import cv2
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
@@ -16,7 +18,7 @@ from kinesight.features import titles
 from kinesight.overlays import write_mp4
 from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching
 from kinesight.specs.box_labels import BOX_LABELS
-from kinesight.specs.teachers import TeacherSpec
+from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.storage.catalogue import StoredVideo
 from kinesight.video import open_video
 from kinesight_services.failures import documented
@@ -28,6 +30,9 @@ Piece = Annotated[int, Query(ge=0, description="Which ten seconds of the video, 
 
 _PREVIEW_LONG_SIDE = 640
 _PATHS_PER_SECOND = 200
+_FRAMES_TIMED = 31
+# Compression leaves a black bar a little above 0.
+_BLACK = 24
 _KEEP_AWHILE = {"Cache-Control": "private, max-age=600"}
 
 
@@ -50,7 +55,20 @@ async def get_preview(
             write_mp4(mp4, (frame.rgb((width, height)) for frame in video.at_ticks(ticks)))
         return Response(mp4.getvalue(), headers=_KEEP_AWHILE, media_type="video/mp4")
 
-    return await service.serving.run(request, encode)
+    return await service.preview_slots.run(request, encode)
+
+
+@router.get("/frame-rate", include_in_schema=False)
+def get_frame_rate(id: str, service: CurrentService) -> Response:
+    """That of the first frames, for stepping through them."""
+    name = service.catalogue.video(id).name
+    with (
+        service.catalogue.open(id) as source,
+        open_video(source, name=name, settings=service.settings) as video,
+    ):
+        times = [frame.seconds for frame in islice(video.frames(), _FRAMES_TIMED)]
+    rate = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else TICKS_PER_SECOND
+    return JSONResponse({"frame_rate": rate}, headers=_KEEP_AWHILE)
 
 
 @router.get("/overlays", include_in_schema=False)
@@ -65,6 +83,9 @@ def get_overlays(id: str, service: CurrentService, piece: Piece = 0) -> Response
             limit = _PATHS_PER_SECOND * math.ceil(len(ticks) / TICKS_PER_SECOND)
             try:
                 seen = service.features.observations(clip, spec, row_limit=limit)
+                if "map" in seen and spec.history:
+                    stills = service.features.observations(clip, THUMBNAILS)
+                    seen["map"] = seen["map"] * _inside_bars(stills, seen["map"].shape[1:])
             except NotFoundError:
                 raise NotFoundError(f"This part of {video.name} is not extracted.") from None
             if len(seen["frames"]):
@@ -77,6 +98,24 @@ def _ticks_of(video: StoredVideo, piece: int) -> range:
     if first not in ticks_between(None, None, video.seconds):
         raise NotFoundError(f"{video.name} lasts {video.seconds:.2f} s, and has no piece {piece}.")
     return chunks_touching(range(first, first + 1), video.seconds)[0]
+
+
+def _inside_bars(thumbnails: Arrays, shape_hw: tuple[int, ...]) -> np.ndarray:
+    """False for the cells of a map that touch black bars, which seem to move against a pan."""
+    jpegs = zip(thumbnails["jpeg"], thumbnails["length"], strict=True)
+    greys = np.array([cv2.imdecode(jpeg[:length], cv2.IMREAD_GRAYSCALE) for jpeg, length in jpegs])
+    inside = np.zeros(shape_hw, bool)
+    cells = []
+    for count, other_axis in zip(shape_hw, (2, 1), strict=True):
+        # A quantile, so that a subtitle or a clock in a bar does not hide it.
+        lines = np.quantile(greys, 0.9, axis=other_axis).max(axis=0)
+        lit = np.flatnonzero(lines > _BLACK)
+        before, after = (lit[0], len(lines) - 1 - lit[-1]) if len(lit) else (0, 0)
+        # Flow is blurred across a bar's edge, so two more cells go with it.
+        first, last = (math.ceil(n * count / len(lines)) + 2 if n else 0 for n in (before, after))
+        cells.append(slice(first, count - last))
+    inside[*cells] = True
+    return inside
 
 
 def _boxes(spec: TeacherSpec, seen: Arrays, ticks: range) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The queue on Redis, and the workers that read it.
+"""The queues on Redis, and the workers that read them.
 
 Celery only carries job ids. Messages are acknowledged early and never redelivered, because
 `kinesight.jobs.attempts` does the retrying, and doing both would run long jobs twice.
@@ -22,6 +22,7 @@ from kinesight.errors import KinesightError, UnavailableError, UsageError
 from kinesight.jobs.claims import record_crash
 from kinesight.jobs.crashes import crash_of_exit
 from kinesight.jobs.logs import start_logging
+from kinesight.jobs.records import QueueName, queue_of
 from kinesight.settings import ServiceSettings
 from kinesight.store import Store
 
@@ -30,22 +31,23 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("kinesight.jobs")
 
-_QUEUE, _TASK = "kinesight", "kinesight.run_job"
+_TASK = "kinesight.run_job"
+_QUEUES = {"videos": "kinesight", "training": "kinesight-training"}
 _URGENT, _ORDINARY = 0, 6
 
 
 class CeleryQueue:
-    def __init__(self, settings: ServiceSettings) -> None:
+    def __init__(self, settings: ServiceSettings, queue: QueueName = "videos") -> None:
         url = settings.broker_url.get_secret_value() if settings.broker_url else ""
         if not url.startswith(("redis://", "rediss://")):
             raise UsageError(
                 "KINESIGHT_BROKER_URL must name a Redis server, as in redis://localhost:6379."
             )
-        self._settings = settings
-        self._node = f"kinesight@{socket.gethostname()}"
+        self._settings, self._name = settings, _QUEUES[queue]
+        self._node = f"{self._name}@{socket.gethostname()}"
         self._app = Celery("kinesight", broker=url, include=[__name__], set_as_current=False)
         self._app.conf.update(
-            task_default_queue=_QUEUE,
+            task_default_queue=self._name,
             task_ignore_result=True,
             task_publish_retry=False,
             broker_connection_max_retries=None,
@@ -71,13 +73,14 @@ class CeleryQueue:
 
     def waiting(self) -> int:
         with self._connection() as connection:
-            return connection.default_channel.queue_declare(_QUEUE).message_count
+            return connection.default_channel.queue_declare(self._name).message_count
 
     def worker_answers(self, *, anywhere: bool = False) -> bool:
-        """Whether a worker on this machine, or else on any, is connected to the broker."""
-        nodes = None if anywhere else [self._node]
+        """Whether a worker of this queue, on this machine or else on any, is connected."""
+        pattern = f"{self._name}@*" if anywhere else self._node
         with self._connection() as connection:
-            return bool(self._app.control.ping(nodes, timeout=5, limit=1, connection=connection))
+            asked = {"pattern": pattern, "matcher": "glob", "connection": connection}
+            return bool(self._app.control.ping(timeout=5, limit=1, **asked))
 
     def work(self, processes: int) -> None:
         """Runs jobs until SIGTERM or Ctrl-C, which let the tasks in hand finish."""
@@ -118,15 +121,15 @@ def _use_our_log_format(**_: object) -> None:
 @shared_task(name=_TASK)
 def run_job(job_id: str) -> None:
     """At the top level of its module, where a spawned process can import it."""
-    runner, queue = _this_process()
+    runner, queue = _this_process(queue_of(job_id))
     if job := runner.run(job_id):
         with suppress(UnavailableError):
             queue.send(job_id, urgent=job.is_urgent)
 
 
 @cache
-def _this_process() -> tuple["Runner", CeleryQueue]:
+def _this_process(queue: QueueName) -> tuple["Runner", CeleryQueue]:
     from kinesight_workflows.handlers import Runner
 
-    settings = ServiceSettings().with_threads(1)
-    return Runner(settings, current_process().index), CeleryQueue(settings)
+    settings = ServiceSettings()
+    return Runner(settings, current_process().index), CeleryQueue(settings, queue)

@@ -1,4 +1,4 @@
-"""The program of a local worker process. `local.Process` starts it and talks to it."""
+"""The program of a local worker process. `process.Process` starts it and talks to it."""
 
 import os
 import pickle

@@ -1,0 +1,157 @@
+"""Editing a data set over HTTP, on an API in this process that has no workers."""
+
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+
+from kinesight.datasets.labels import read_labels
+from kinesight.settings import ServiceSettings
+from kinesight.storage.registry import Registry
+from kinesight.store import Store
+from kinesight_services.app import create_app
+from kinesight_services.service import Service
+from kinesight_services.serving import Serving
+from kinesight_workflows.dataset import read_dataset
+from kinesight_workflows.dataset_jobs import Stages
+from kinesight_workflows.progress import Progress
+
+SET = "/v1/datasets/room"
+
+
+@pytest.fixture(scope="module")
+def recordings(new_video):
+    return [new_video("long") for _ in range(2)]
+
+
+@pytest.fixture
+def api(tmp_path, recordings):
+    settings = ServiceSettings(store_url=str(tmp_path / "store"), index_dir=tmp_path / "index")
+    store = Store(settings.store_url)
+    service = Service(settings, store, Serving(Registry(store), settings), None, is_api=True)
+    service.listings.resynchronise()
+    api = TestClient(create_app(service), "http://localhost")
+    api.settings, api.ids = settings, [upload(api, video) for video in recordings]
+    return api
+
+
+def upload(api, video, name=None, **fields):
+    file = {"file": (name or video.name, video.read_bytes())}
+    return api.post("/v1/videos", files=file, data=fields).json()["id"]
+
+
+def change(api, *changes, status=204):
+    changes = [{"video_id": api.ids[0]} | each for each in changes]
+    response = api.patch(f"{SET}/clips", json={"changes": changes})
+    assert response.status_code == status, response.text
+
+
+def ranges(api):
+    return [(row["start"], row["end"], *row["labels"]) for row in api.get(SET).json()["items"]]
+
+
+def background_of(api):
+    """The recordings in which training finds background."""
+    examples = read_dataset("room", api.settings).examples
+    return {api.ids.index(e.clip.video_id) for e in examples if e.labels == ("background",)}
+
+
+def test_a_range_that_two_people_move_ends_up_in_one_place(api):
+    def move(start, **expected):
+        old = {"start": 1, "end": 3, "remove": True, "expected_labels": ["wave"]}
+        change(api, old, {"start": start, "end": 4, "labels": ["wave"]}, **expected)
+
+    change(api, {"start": 1, "end": 3, "labels": ["wave"]})
+    for _ in range(2):
+        move(2)
+    move(0.5, status=409)
+    stale = {"start": 2, "end": 4, "labels": ["bow"], "expected_labels": ["clap"]}
+    change(api, {"start": 6, "end": 7, "labels": ["bow"]}, stale, status=409)
+    change(api, {"start": 6, "end": 7}, {"start": 60, "end": 70}, status=422)
+    assert ranges(api) == [(2, 4, "wave")]
+
+
+def test_only_the_gaps_of_fully_labelled_recordings_are_background(api, recordings):
+    def mark(number, fully):
+        api.put(f"{SET}/videos/{api.ids[number]}", json={"fully_labelled": fully})
+        return [video["fully_labelled"] for video in api.get(f"{SET}/videos").json()["items"]]
+
+    api.put(f"{SET}/videos/{api.ids[0]}")
+    change(api, {"group": "monday"})
+    change(api, *({"video_id": id, "start": 1, "end": 3, "labels": ["wave"]} for id in api.ids))
+    assert (sorted(mark(0, True)), background_of(api)) == ([False, True], {0})
+    dataset = read_dataset("room", api.settings)
+    assert dataset.partly_labelled == {api.ids[1]}
+    assert {e.group for e in dataset.examples if e.clip.video_id == api.ids[0]} == {"monday"}
+
+    upload(api, recordings[0], dataset="room")
+    assert background_of(api) == {0}
+
+    assert api.delete(f"{SET}/videos/{api.ids[1]}").status_code == 204
+    assert (mark(1, True), background_of(api)) == ([True, True], {0, 1})
+    assert (sorted(mark(0, False)), background_of(api)) == ([False, True], {1})
+
+
+def test_classes_are_renamed_and_merged(api):
+    rows = [(1, ["wave"]), (3, ["wav", "wave"]), (5, ["wav"]), (7, ["idle"])]
+    change(api, *({"start": start, "end": start + 1, "labels": labels} for start, labels in rows))
+    api.patch(SET, json={"background": "idle"})
+    for old, new in (("wav", "wave"), ("idle", "still")):
+        assert api.patch(f"{SET}/classes", json={"old": old, "new": new}).status_code == 204
+    summary = api.get(f"{SET}/summary").json()
+    assert (summary["labels"], summary["background"]) == ({"still": 1, "wave": 3}, "still")
+    assert ranges(api)[1] == (3, 4, "wave")
+
+
+def test_clips_are_found_by_a_part_of_their_name(api, new_video):
+    for name in ("Küche 100%.mkv", "hall.mkv"):
+        upload(api, new_video(), name, dataset="room")
+    for path in (SET, f"{SET}/videos"):
+        for text in ("KÜCH", "%"):
+            found = api.get(path, params={"named": text}).json()["items"]
+            assert [row["name"] for row in found] == ["Küche 100%.mkv"]
+
+
+def test_downloaded_labels_read_back_the_same(api, recordings, new_video, tmp_path):
+    odd = ["=1+1", "a;b", 'say "hi", twice', "NA", "é"]
+    change(api, {"group": "@home"}, {"start": 9.125, "labels": ["last"], "split": "test"})
+    change(api, *({"start": n, "end": n + 0.5, "labels": [label]} for n, label in enumerate(odd)))
+    upload(api, clip := new_video(), "../=clip.mkv", dataset="room", label=["one", "two"])
+    shutil.copy(recordings[0], tmp_path)
+    shutil.copy(clip, tmp_path / "=clip.mkv")
+    (tmp_path / "room.csv").write_bytes(api.get(f"{SET}/labels.csv").content)
+    assert not {"=", "@"} & {c[:1] for c in (tmp_path / "room.csv").read_text().split(",")}
+
+    def contents(data):
+        dataset = read_dataset(data, api.settings)
+        return {(e.clip, e.labels, e.split, e.group) for e in dataset.examples}, dataset.task
+
+    assert contents(tmp_path / "room.csv") == contents("room")
+    assert read_dataset(tmp_path / "room.csv", api.settings).partly_labelled == {api.ids[0]}
+
+    upload(api, new_video(), "=clip.mkv", dataset="room", label="three")
+    (tmp_path / "room.csv").write_bytes(api.get(f"{SET}/labels.csv").content)
+    assert len({row.path for row in read_labels(tmp_path / "room.csv").rows}) == 3
+
+
+def test_the_same_labels_are_the_same_training_until_they_change(api):
+    assert api.post(f"{SET}/trainings").status_code == 404
+    change(api, {"labels": ["wave"]})
+    first, again = (api.post(f"{SET}/trainings") for _ in range(2))
+    assert (first.status_code, first.json()["status"]) == (202, "queued")
+    assert first.headers["Location"] == again.headers["Location"]
+    assert api.delete(first.headers["Location"]).json()["status"] == "cancelled"
+    assert api.get(f"{SET}/summary").json()["training"]["status"] == "cancelled"
+    assert api.post(f"{SET}/trainings").json()["status"] == "queued"
+    change(api, {"labels": ["bow"]})
+    assert api.post(f"{SET}/trainings").json()["id"] != first.json()["id"]
+
+
+def test_a_trainings_progress_never_goes_back():
+    stages, seen = Stages(), []
+    for told in [("Checking", 1), ("Clips left out: 1.",), ("Extracting", 0.5), ("Fitting",)]:
+        stages.add(Progress(*told))
+        seen.append(stages.fraction)
+    assert seen == sorted(seen)
+    assert 0 < seen[-1] < 1
+    assert (stages.current, stages.notes) == ("Fitting", ["Clips left out: 1."])
