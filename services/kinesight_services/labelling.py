@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pydantic import BaseModel
+
 from kinesight.clips import Clip
 from kinesight.errors import ConflictError, FormatError
 from kinesight.storage.catalogue import DatasetConfig, LabelledClip, StoredVideo
-from kinesight_services.schemas import Labelling, RowChange
 from kinesight_services.service import Service
 
 DEFAULT_BACKGROUND = "background"
@@ -39,7 +40,7 @@ def blank_row(dataset: str, clip: Clip, name: str) -> LabelledClip:
     return LabelledClip(dataset=dataset, name=name, **asdict(clip))
 
 
-def given_fields(request: Labelling | RowChange) -> dict[str, Any]:
+def given_fields(request: BaseModel) -> dict[str, Any]:
     fields = request.model_dump(include={"labels", "split", "group"}, exclude_unset=True)
     if "labels" in fields:
         fields["labels"] = tuple(dict.fromkeys(fields["labels"]))
@@ -84,8 +85,10 @@ def save_together(service: Service, edits: Sequence[Edit]) -> None:
 
 def add_video(service: Service, dataset: str, video: StoredVideo, name: str) -> None:
     """A recording that is there already gets no row, which would make it partly labelled."""
-    if not service.catalogue.label_keys(video.id, dataset):
-        save(service, [Edit(blank_row(dataset, Clip(video.id), name))])
+    whole = blank_row(dataset, Clip(video.id), name)
+    keys = service.catalogue.label_keys(video.id, dataset)
+    if not keys or whole.key in keys:
+        save(service, [Edit(whole)])
 
 
 def mark_fully_labelled(service: Service, dataset: str, video: StoredVideo, fully: bool) -> None:

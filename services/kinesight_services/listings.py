@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
@@ -140,9 +141,18 @@ class Listings:
         return _dataset(name, dict(counts))
 
     def videos_in(
-        self, dataset: str, *, named: str, cursor: str | None, limit: int
+        self,
+        dataset: str,
+        *,
+        unlabelled: bool = False,
+        named: str = "",
+        cursor: str | None,
+        limit: int,
     ) -> Page[DatasetVideo]:
-        """A data set's videos by name, each with a summary of its rows."""
+        """A data set's videos by name, each with a summary of its rows.
+
+        With `unlabelled`, only those that have an unlabelled row.
+        """
         self.dataset(dataset)
         background = self._catalogue.config(dataset).background
         rows = self._query(
@@ -151,7 +161,9 @@ class Listings:
             "(SELECT body FROM videos WHERE id = json_extract(clips.body, '$.video_id')) "
             "FROM clips INDEXED BY clips_by_video WHERE dataset = :dataset AND facet = :facet "
             "AND video_position > :cursor AND instr(name, :named) "
-            "GROUP BY video_position ORDER BY video_position LIMIT :limit + 1",
+            "GROUP BY video_position HAVING min(json_array_length(body, '$.labels')) <= :labels "
+            "ORDER BY video_position LIMIT :limit + 1",
+            labels=0 if unlabelled else math.inf,
             dataset=dataset,
             facet=_ALL,
             named=named.casefold(),
@@ -168,6 +180,7 @@ class Listings:
                 video_id=row.video_id,
                 name=row.name,
                 seconds=seconds,
+                split=row.split,
                 ranges=ranges,
                 whole=row if row.is_whole_video else None,
                 fully_labelled=bool(background) and not is_open,

@@ -80,6 +80,16 @@ class RowChange(TimeRange):
     expected_labels: list[Text] | None = Field(None, max_length=1000)
 
 
+class VideoChange(BaseModel):
+    """A field that is left out keeps its value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    fully_labelled: bool | None = Field(None, description="Whether its gaps are background.")
+    split: Split | None = None
+    group: Text | None = None
+
+
 class Upload(TimeRange):
     # A misspelt field would otherwise lose its label without a word.
     model_config = ConfigDict(extra="forbid")
@@ -131,6 +141,7 @@ class DatasetVideo(BaseModel):
     video_id: str
     name: str
     seconds: float | None = Field(description="Null if the video is lost.")
+    split: Split | None
     ranges: int
     whole: LabelledClip | None = Field(description="The row of the whole video, if it has one.")
     fully_labelled: bool = Field(description="Whether its gaps count as background.")

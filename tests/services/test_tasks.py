@@ -161,6 +161,7 @@ def test_verb_and_noun_with_the_papers_network_from_a_stored_data_set(kinesight,
         "idt_fv2": (213 * 256,),
         "idt_bow": (1000,),
         "scores": (4,),
+        "familiarity": (),
         "exact_scores": (4,),
     } | {f"hallucinated_{name}": (512,) for name in ("sdf_motion", "idt_fv1", "idt_fv2", "idt_bow")}
     index = list(csv.DictReader((out / "index.csv").read_text().splitlines()))

@@ -1,6 +1,7 @@
 """The figures of finished models on labelled clips."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from kinesight.settings import Settings
 from kinesight.store import Store
 from kinesight.video.batches import read_each
 from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.evaluation.metrics import are_right, paired_difference
+from kinesight_trainer.evaluation.metrics import are_right, decisions, paired_difference
 from kinesight_trainer.evaluation.scores import Scored, stored_scores
 from kinesight_workflows.dataset import check_own_features, extracted, without_failures
 from kinesight_workflows.progress import OnProgress, Progress
@@ -57,12 +58,23 @@ def score_clips(
             )
         task = Task(card.task, card.classes)
         thresholds = {"rgb_only": card.class_thresholds, "exact": card.exact_thresholds}
-        by_model.append({"test": Scored(examples, by_mode).figures(task, thresholds)})
         right.append(
             are_right(task, by_mode["rgb_only"], task.truth(examples), card.class_thresholds)
         )
+        answers = decisions(task, by_mode["rgb_only"], card.class_thresholds)
+        mistakes = [
+            _mistake(examples[row], list(compress(card.classes, answers[row])))
+            for row in np.flatnonzero(~right[-1])
+        ]
+        figures = Scored(examples, by_mode).figures(task, thresholds)
+        by_model.append({"test": figures, "mistakes": mistakes})
     difference = {"difference": paired_difference(*right)} if len(right) == 2 else {}
     return by_model, difference | {"left_out": dataset.left_out}
+
+
+def _mistake(example: Example, predicted: list[str]) -> dict[str, Any]:
+    labels = {"labels": list(example.labels), "predicted": predicted}
+    return asdict(example.clip) | {"name": example.name} | labels
 
 
 def _predict(

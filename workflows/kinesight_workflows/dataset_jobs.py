@@ -70,14 +70,21 @@ def comparison(job: Job, settings: Settings, on_progress: OnProgress) -> Result:
         for version in job.parameters["models"]
     ]
     by_time = all(getattr(read_card(folder), "has_temporal", False) for folder in folders)
-    options: dict[str, Any] = {"timeline": by_time, "from_store": True}
-    result = evaluate(job.subject, folders, settings=settings, on_progress=on_progress, **options)
+    result = evaluate(
+        job.subject,
+        folders,
+        timeline=by_time,
+        from_store=True,
+        settings=settings,
+        on_progress=on_progress,
+    )
+    difference = result.pop("difference", None)
     models = result.get("models") or [result]
     for model in models:
         figures = model["timeline"] if by_time else model["test"]["rgb_only"]
-        del figures.get("mistakes", [])[_MOST_MISTAKES:]
+        model["mistakes"] = (model.get("mistakes") or figures.pop("mistakes", []))[:_MOST_MISTAKES]
         _add_intervals(figures)
-    return {"models": models, "difference": result.get("difference")}
+    return {"models": models, "difference": difference}
 
 
 def _add_intervals(figures: Result) -> None:

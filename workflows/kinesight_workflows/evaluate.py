@@ -37,6 +37,7 @@ def evaluate(
     *,
     timeline: bool = False,
     exact: bool = False,
+    from_store: bool = False,
     settings: Settings | None = None,
     on_progress: OnProgress = show_progress,
     **options: Unpack[ReadOptions],
@@ -44,6 +45,7 @@ def evaluate(
     """Scores a model folder, or compares two, on the clips that they were not trained on.
 
     The keywords are the flags of `kinesight evaluate`, and the result is what `--json` prints.
+    With `from_store`, `data` names an uploaded data set even if a folder has that name.
 
     >>> kinesight.evaluate("clips", model="model")["test"]["rgb_only"]["accuracy"]
     0.95
@@ -58,8 +60,8 @@ def evaluate(
     settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
     # Clips are scored side by side on a thread each, and timelines one after another.
     predictors = [Predictor(f, settings if timeline else settings.with_threads(1)) for f in folders]
-    listed = usable(check_dataset(data, settings, on_progress, **options), on_progress)
-    listed = _spelt_as_in(listed, predictors)
+    listed = check_dataset(data, settings, on_progress, from_store=from_store, **options)
+    listed = _spelt_as_in(usable(listed, on_progress), predictors)
     background = next(filter(None, (each.card.background for each in predictors)), None)
     dataset = listed if timeline else completed(listed, background, on_progress)
     if not any(example.labels for example in dataset.examples):

@@ -67,12 +67,15 @@ def list_clips(
 def list_dataset_videos(
     name: DatasetName,
     service: CurrentService,
+    unlabelled: bool = False,
     named: Named = "",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[DatasetVideo]:
     """A data set's videos, each with its number of ranges and whether it is fully labelled."""
-    return service.listings.videos_in(name, named=named, cursor=cursor, limit=limit)
+    return service.listings.videos_in(
+        name, unlabelled=unlabelled, named=named, cursor=cursor, limit=limit
+    )
 
 
 @router.get("/datasets/{name}/summary", responses=documented(404))

@@ -11,7 +11,7 @@ from kinesight.storage.catalogue import DEFAULT_DATASET, DatasetName, LabelledCl
 from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.labelling import Edit, blank_row, given_fields
-from kinesight_services.schemas import LabelEdit, RowChange, TimeRange
+from kinesight_services.schemas import LabelEdit, RowChange, TimeRange, VideoChange
 from kinesight_services.service import CurrentService
 
 router = APIRouter(prefix="/v1", tags=["Labels and data sets"], responses=documented(404))
@@ -77,17 +77,17 @@ def change_clips(
 
 @router.put("/datasets/{name}/videos/{id}", status_code=204)
 def add_video(
-    name: DatasetName,
-    id: str,
-    service: CurrentService,
-    fully_labelled: Annotated[bool | None, Body(embed=True)] = None,
+    name: DatasetName, id: str, service: CurrentService, changes: VideoChange | None = None
 ) -> None:
-    """Adds a video to a data set unless it is there, and says whether its gaps are background."""
+    """Adds a video to a data set unless it is there, and sets what holds for all its rows."""
     with service.lock(id):
         video = service.catalogue.video(id)
         labelling.add_video(service, name, video, video.name)
-        if fully_labelled is not None:
-            labelling.mark_fully_labelled(service, name, video, fully_labelled)
+        if changes and (fields := given_fields(changes)):
+            rows = service.catalogue.clips(id, name)
+            labelling.save(service, [Edit(row, fields) for row in rows])
+        if changes and changes.fully_labelled is not None:
+            labelling.mark_fully_labelled(service, name, video, changes.fully_labelled)
 
 
 @router.delete("/datasets/{name}/videos/{id}", status_code=204)

@@ -88,7 +88,7 @@ async def list_unsure(
 
     def compute() -> Unsure:
         version, classes = service.model_of(name), service.classes_of(name)
-        videos = _all(partial(service.listings.videos_in, name, named=""))
+        videos = _all(partial(service.listings.videos_in, name, unlabelled=True))
         recordings = {video.video_id for video in videos if video.is_recording}
         rows = {
             row.clip: row
