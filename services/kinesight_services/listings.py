@@ -53,7 +53,7 @@ UNION ALL SELECT key FROM objects WHERE key NOT IN (SELECT key FROM listed)
 """
 _IS_WHOLE = "(key LIKE '%/0.000-end.json')"
 _BATCH = 1000
-_LONGEST_CLIP_SECONDS = 20
+_LONGEST_CLIP_SECONDS = 15
 
 
 class Listings:

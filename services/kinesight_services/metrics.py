@@ -19,7 +19,7 @@ class Metrics:
         )
         self.stage_seconds = Histogram(
             "kinesight_stage_seconds",
-            "Time in each stage: upload, queue, extraction, timeline or prediction.",
+            "Time in each stage: upload, queue, prediction, or a kind of job.",
             ["stage"],
             buckets=_BUCKET_SECONDS,
             registry=registry,

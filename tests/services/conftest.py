@@ -46,6 +46,30 @@ def new_video(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def new_recording(tmp_path_factory):
+    """Makes MP4 files from (action, seconds) pairs. A block can "slide", "hop" or be "still"."""
+    folder, numbers = tmp_path_factory.mktemp("recordings"), itertools.count()
+
+    def make(script, rate=15):
+        number = next(numbers)
+        rng, path = np.random.default_rng(number), folder / f"recording-{number}.mp4"
+        scene = rng.integers(0, 120, (16, 20, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+        figure = rng.integers(130, 255, (5, 5, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+        with av.open(path, "w") as container:
+            stream = container.add_stream("libx264", rate, width=80, height=64, pix_fmt="yuv420p")
+            for action, seconds in script:
+                for frame in range(seconds * rate):
+                    swing, picture = round(18 * np.sin(2 * np.pi * frame / rate)), scene.copy()
+                    left, top = 30 + swing * (action == "slide"), 22 + swing * (action == "hop")
+                    picture[top : top + 20, left : left + 20] = figure
+                    container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            container.mux(stream.encode())
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def assert_undisturbed(kinesight, new_video, tmp_path_factory):
     """Holds a server's descriptors against those of `kinesight extract`."""
     out = tmp_path_factory.mktemp("undisturbed")

@@ -1,16 +1,22 @@
 """The page in real Chromium, and the search routes, on one server that wants a key."""
 
-import base64
 import json
 import re
-import shutil
 
+import av
+import numpy as np
+import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from kinesight import Client
+from kinesight.jobs.records import Jobs
 from kinesight.settings import Settings
+from kinesight.storage.registry import publish
+from kinesight.store import Store
 from kinesight_worker.zero_shot import zero_shot_model
 
+from .browsing import PHONE, chromium, drop, fits_the_screen, press, signed_in, tab_to
 from .stack import local_server, until
 
 KEY = "a key of some length"
@@ -18,8 +24,6 @@ MARKUP = "<script>alert(1)</script>"
 LABELLED = {"daria_jack": "jack", "eli_jack": "jack", "daria_run": MARKUP}
 UNLABELLED = ["ido_run", "ido_jack"]
 CLASSES = ["jumping jacks", "running", MARKUP]
-QUIET_BROWSER = "gpu quic background-networking component-update sync"
-expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +36,9 @@ def site(data, tmp_path_factory):
     (model / "report.html").write_text("<h1>How it went</h1>")
     figures = {"clips": 8, "accuracy": 0.875, "majority_accuracy": 0.25}
     (model / "metrics.json").write_text(json.dumps({"test": {"rgb_only": figures}}))
-    server = local_server(folder, "serve", "--model", model, api_key=KEY)
+    version = publish(store := Store(folder / "store"), model)
+    server = local_server(folder, api_key=KEY, heartbeat_seconds=0.5, sweep_seconds=0.5)
+    server.store, server.version = store, version
     try:
         server.ready()
         server.ids = {}
@@ -48,44 +54,59 @@ def site(data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    flags = ["--no-first-run", *(f"--disable-{name}" for name in QUIET_BROWSER.split())]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def page(browser, site):
-    """Signed in. Any script error, unexpected dialog or request to another host fails the test."""
-    context = browser.new_context(base_url=site.url)
-    context.set_default_timeout(120_000)
-    context.request.post("/v1/session", headers={"Authorization": f"Bearer {KEY}"})
-    page, faults, addresses = context.new_page(), [], []
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda d: d.accept() if d.type == "confirm" else faults.append(d.message))
-    page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-    page.on("request", lambda request: addresses.append(request.url))
-    yield page
-    context.close()
-    assert faults == []
-    assert all(address.removeprefix("blob:").startswith(site.url) for address in addresses)
+    with signed_in(browser, site, viewport={"width": 1280, "height": 1000}) as page:
+        yield page
 
 
-def drop(page, name, content):
-    script = """([name, content]) => {
-        const dataTransfer = new DataTransfer();
-        const bytes = Uint8Array.from(atob(content), (letter) => letter.charCodeAt(0));
-        dataTransfer.items.add(new File([bytes], name));
-        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-    }"""
-    expect(page.locator(".drop")).to_be_visible()
-    page.evaluate(script, [name, base64.b64encode(content).decode()])
+@pytest.fixture
+def stored(site):
+    """Uploads a video that is not extracted, as that takes long, and deletes it afterwards."""
+    ids = []
+
+    def upload(video, **fields):
+        ids.append(site.upload(video, **fields))
+        for job in Jobs(site.store).of_video(ids[-1]):
+            site.http.delete(f"/v1/jobs/{job.id}")
+        return ids[-1]
+
+    yield upload
+    for id in ids:
+        site.http.delete(f"/v1/videos/{id}")
+
+
+def rows(site, id):
+    """The labelled ones, as (label, start, end), to a tenth of a second."""
+    clips = site.http.get(f"/v1/videos/{id}").json()["clips"]
+    found = [
+        (label, round(row["start"] or 0, 1), row["end"] and round(row["end"], 1))
+        for row in clips
+        for label in row["labels"]
+    ]
+    return sorted(found, key=lambda row: row[1])
+
+
+def assert_saved(page, site, id, expected):
+    expect(page.get_by_role("region", name="Timeline").locator(".status")).to_have_text("Saved")
+    assert rows(site, id) == expected
+
+
+def place(page, seconds, lane, *, of):
+    """The point of the timeline, which shows `of` seconds, at a time in a class's lane."""
+    tracks = page.locator(".tracks").bounding_box()
+    name = page.locator(".names > *").filter(has_text=lane).bounding_box()
+    return tracks["x"] + tracks["width"] * seconds / of, name["y"] + name["height"] / 2
 
 
 def painted(page):
     """The share of the overlay that is painted, and the paint's centre as a share of the width."""
     script = """(canvas) => {
+        if (canvas.hidden) return null;
         const { width, height } = canvas;
         const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
         let paint = 0, moment = 0;
@@ -96,16 +117,7 @@ def painted(page):
         }
         return paint ? [paint / width / height, moment / paint / width] : null;
     }"""
-    return page.locator("canvas").evaluate(script)
-
-
-def tab_to(page, target):
-    expect(target).to_be_visible()
-    for _ in range(60):
-        page.keyboard.press("Tab")
-        if target.evaluate("(node) => node === document.activeElement"):
-            return
-    pytest.fail(f"the keyboard does not reach {target}")
+    return page.locator(".stage canvas").evaluate(script)
 
 
 def test_the_key_is_asked_for_and_not_kept(page):
@@ -118,22 +130,25 @@ def test_the_key_is_asked_for_and_not_kept(page):
     page.keyboard.press("Enter")
     expect(page.locator(".card img").first).to_have_js_property("naturalWidth", 186)
     assert KEY not in json.dumps(page.context.storage_state())
+    page.route("**/session", lambda route: route.abort(), times=1)
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("alert")).to_contain_text("You are still signed in")
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("dialog")).to_be_visible()
 
 
 def test_a_dropped_video_is_predicted_extracted_and_deleted(page, site, data):
     page.goto("/")
-    drop(page, "notes.mp4", b"no video")
-    expect(page.locator("#uploads")).to_contain_text("notes.mp4")
-    drop(page, f"{MARKUP[:8]}.avi", (data / "weizmann" / "jack" / "lena_jack.avi").read_bytes())
+    drop(page, {"notes.mp4": b"no video"})
+    expect(page.locator("#notices")).to_contain_text("notes.mp4")
+    drop(page, {f"{MARKUP[:8]}.avi": (data / "weizmann" / "jack" / "lena_jack.avi").read_bytes()})
     expect(page.get_by_role("heading", level=1)).to_have_text("<script>.avi")
     expect(page.locator(".score .name").first).to_have_text("jumping jacks")
     expect(page.locator(".score .name").filter(has_text=MARKUP)).to_be_visible()
     page.get_by_role("button", name="Move alike").click()
     expect(page.locator(".card").first).to_contain_text("_jack.avi")
     expect(page.get_by_role("region", name="Extraction")).to_be_hidden()
-    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("button", name="Delete video").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Videos")
     expect(page.locator(".card")).to_have_count(len(site.ids))
 
@@ -155,35 +170,228 @@ def test_overlays_follow_the_runner(page, site):
         page.get_by_role("button", name=overlay, exact=True).click()
 
 
-def test_a_format_that_browsers_lack_plays_across_previews(page, site, new_video):
-    id = site.upload(new_video("long"))
+def test_a_format_that_browsers_lack_plays_across_previews(page, site, stored, new_video):
+    id = stored(new_video("long"))
     page.goto(f"/#/video?id={id}")
     page.get_by_label("Position").fill("9.5")
-    page.get_by_role("button", name="Play").click()
+    page.get_by_role("button", name="Play", exact=True).click()
     expect(page.locator(".clock")).to_have_text("0:11.0 / 0:11.0")
     expect(page.locator("video")).to_have_js_property("videoWidth", 80)
     expect(page.locator("video")).to_have_attribute("src", re.compile("^blob:"))
     assert site.http.get(f"/v1/videos/{id}/preview?piece=2").status_code == 404
-    site.http.delete(f"/v1/videos/{id}")
 
 
-def test_a_format_that_browsers_have_plays_as_it_is(page, site, data):
-    id = site.upload(min((data / "hmdb10" / "run").iterdir()))
+def test_a_format_that_browsers_have_plays_as_it_is(page, stored, data):
+    id = stored(min((data / "hmdb10" / "run").iterdir()))
     page.goto(f"/#/video?id={id}")
-    page.get_by_role("button", name="Play").click()
+    page.get_by_role("button", name="Play", exact=True).click()
     expect(page.locator("video")).to_have_js_property("ended", True)
     expect(page.locator("video")).to_have_attribute("src", f"v1/videos/{id}/file")
-    site.http.delete(f"/v1/videos/{id}")
 
 
-def test_the_timeline_moves_the_player(page, site):
+def test_a_preview_or_search_that_fails_can_be_tried_again(page, site):
+    for path in ("preview", "similar"):
+        page.route(re.compile(f"/{path}"), lambda route: route.abort(), times=1)
+    page.goto(f"/#/video?id={site.ids['daria_jack']}")
+    player, similar = (page.get_by_role("region", name=n) for n in ("Player", "Similar clips"))
+    expect(player.get_by_role("alert")).to_have_text("The server cannot be reached.")
+    player.get_by_role("button", name="Play", exact=True).click()
+    expect(page.locator("video")).to_have_js_property("videoWidth", 180)
+    similar.get_by_role("button", name="Try again").click()
+    expect(similar.locator(".card").first).to_be_visible()
+
+
+def test_a_short_timeline_is_computed_once(site):
+    def computed():
+        return re.search(r'count{stage="timeline"} (.*)', site.http.get("/metrics").text)[1]
+
+    path = f"/v1/videos/{site.ids['daria_jack']}/predictions?timeline=true"
+    [segment] = site.http.get(path).json()["segments"]
+    before = computed()
+    assert segment["label"] in site.http.get(f"{path}&format=csv").text
+    assert computed() == before
+
+
+def test_ranges_are_drawn_dragged_split_deleted_and_undone(page, site, stored, new_recording):
+    def drag(first, last):
+        page.mouse.move(*place(page, *first, of=80))
+        page.mouse.down()
+        page.mouse.move(*place(page, *last, of=80), steps=3)
+        page.mouse.up()
+
+    id = stored(new_recording([("still", 80)], rate=5), dataset="drawn")
+    page.goto(f"/#/video?id={id}")
+    for name in ("wave", MARKUP):
+        page.get_by_label("New class").fill(name)
+        press(page, "Enter")
+    drag((10, "wave"), (20, "wave"))
+    assert_saved(page, site, id, [("wave", 10, 20)])
+    drag((20, "wave"), (30, "wave"))
+    drag((15, "wave"), (55, MARKUP))
+    assert_saved(page, site, id, [(MARKUP, 50, 70)])
+    page.mouse.click(*place(page, 60, MARKUP, of=80))
+    expect(page.locator(".clock")).to_contain_text("1:00.0 /")
+    press(page, "s", "1", "Escape", ".", ".", ",")
+    expect(page.locator(".clock")).to_contain_text("1:00.2 /")
+    assert_saved(page, site, id, [(MARKUP, 50, 60), ("wave", 60, 70)])
+    press(page, "p", "Delete")
+    assert_saved(page, site, id, [(MARKUP, 50, 60)])
+    press(page, *["Control+z"] * 3, "Control+Shift+z")
+    assert_saved(page, site, id, [(MARKUP, 50, 60), (MARKUP, 60, 70)])
+
+    page.route("**/clips", lambda route: route.abort(), times=1)
+    press(page, "p", "p", "Delete")
+    page.get_by_role("link", name="Models").click()
+    page.get_by_role("list", name="Notices").get_by_role("button", name="Try again").click()
+    until(lambda: rows(site, id) == [(MARKUP, 60, 70)])
+
+
+def test_an_opened_range_stops_at_its_end_and_is_deleted_alone(page, site, stored, new_recording):
+    id = stored(new_recording([("still", 70)], rate=5))
+    ranges = [{"video_id": id, "start": n, "end": n + 1, "labels": ["wave"]} for n in (2, 5)]
+    site.http.patch("/v1/datasets/opened/clips", json={"changes": ranges})
+    page.goto("/#/dataset?name=opened&label=wave")
+    page.locator(".card > a").first.click()
+    page.get_by_role("button", name="Play", exact=True).click()
+    expect(page.locator(".clock")).to_contain_text("0:03.0 /")
+    expect(page.locator("video")).to_have_js_property("paused", True)
+    page.get_by_role("button", name="Delete").click()
+    assert_saved(page, site, id, [("wave", 5, 6)])
+
+
+def test_only_segments_of_the_data_sets_own_classes_can_be_accepted(page, site):
     id = site.ids["daria_jack"]
     [segment] = site.http.get(f"/v1/videos/{id}/predictions?timeline=true").json()["segments"]
+    page.goto(f"/#/video?id={id}&dataset=accepted")
+    expect(page.get_by_role("link", name="CSV")).to_be_visible()
+    press(page, "k")
+    expect(page.get_by_role("button", name="Accept", exact=True)).to_be_disabled()
+    page.get_by_label("New class").fill("Jumping Jacks")
+    press(page, "Enter", "Escape", "k", "a")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    [row] = site.http.get("/v1/datasets/accepted", params={"label": "Jumping Jacks"}).json()[
+        "items"
+    ]
+    assert (row["start"] or 0) == segment["start"]
+    page.get_by_role("button", name="Take out of the data set").click()
+    until(lambda: site.http.get("/v1/datasets/accepted").status_code == 404)
+
+
+def test_typing_outlasts_uploads_and_drops_are_reported(page, site, stored, new_video):
+    videos = [new_video() for _ in range(3)]
+    ids = [stored(video) for video in videos]
+    site.http.put(f"/v1/datasets/typed/videos/{ids[2]}")
+    page.goto("/#/dataset?name=typed")
+    page.get_by_label(f"Label of {videos[2].name}").press_sequentially("ru")
+    drop(page, {video.name: video.read_bytes() for video in videos[:2]})
+    expect(page.locator(".card")).to_have_count(3)
+    page.keyboard.type("nning\n")
+    expect(page.get_by_role("link", name="running 1")).to_be_visible()
+    assert site.http.get("/v1/datasets/typed/summary").json()["labels"] == {"running": 1}
+    notices = page.get_by_role("list", name="Notices")
+    expect(notices).to_contain_text("2 videos are in typed. Already on the server: 2 of them.")
+
+    held = []
+    page.route("**/v1/videos", lambda route: held.append(route), times=1)
+    page.locator(".card > a").first.click()
+    expect(page.locator("video")).to_be_visible()
+    drop(page, {"again.mkv": videos[1].read_bytes()})
+    page.get_by_role("link", name="Models").click()
+    expect(notices).to_contain_text("Sending again.mkv")
+    held[0].continue_()
+    expect(notices).to_contain_text("again.mkv was already on the server.")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Models")
+
+
+def test_a_label_follows_the_data_set_that_is_named_after_it(page, site, stored, new_video):
+    id = stored(video := new_video())
     page.goto(f"/#/video?id={id}")
-    page.get_by_label("Position").fill("2")
-    expect(page.locator(".clock")).to_contain_text("0:02.0 /")
-    page.get_by_role("button", name="jumping jacks, ").click()
-    expect(page.locator(".clock")).to_contain_text(f"0:{segment['start']:04.1f} /")
+    page.get_by_label(f"Label of {video.name}").fill("wave")
+    page.get_by_label("Add to the data set").fill("second")
+    press(page, "Enter")
+
+    def places():
+        clips = site.http.get(f"/v1/videos/{id}").json()["clips"]
+        return [(row["dataset"], row["labels"]) for row in clips]
+
+    until(lambda: places() == [("second", ["wave"])])
+
+
+def test_bulk_changes_and_going_back_to_a_long_list(page, site):
+    id = site.ids["eli_jack"]
+    spans = [{"start": n / 100, "end": 1, "labels": ["many"]} for n in range(60)]
+    site.http.patch(
+        "/v1/datasets/long/clips", json={"changes": [s | {"video_id": id} for s in spans]}
+    )
+    page.goto("/#/dataset?name=long&label=many")
+    page.get_by_role("button", name="Show more").click()
+    last = page.locator(".card > a").nth(59)
+    last.scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    last.press("Enter")
+    expect(page.locator("video")).to_be_visible()
+    page.go_back()
+    expect(last).to_be_focused()
+    assert page.evaluate("scrollY") == scrolled > 0
+
+    page.get_by_role("checkbox").nth(1).click()
+    page.get_by_role("checkbox").nth(3).click(modifiers=["Shift"])
+    page.get_by_label("Label of the selected clips").fill("few")
+    press(page, "Enter")
+    page.get_by_role("link", name="few 3").click()
+    page.get_by_text("Rename or merge a class").click()
+    page.get_by_label("New name").fill("many")
+    press(page, "Enter")
+    expect(page.get_by_role("link", name="many 60")).to_be_visible()
+    page.get_by_label("Find by name").fill("nobody")
+    expect(page.locator(".card")).to_have_count(0)
+    page.get_by_label("Find by name").fill("ELI")
+    page.get_by_role("link", name="All", exact=True).click()
+    expect(page.locator(".card")).to_contain_text(["60 ranges"])
+    page.get_by_role("checkbox").click()
+    page.get_by_role("button", name="Take out of the data set").click()
+    expect(page.locator(".card")).to_have_count(0)
+    assert rows(site, id) == [("jack", 0, None)]
+
+
+def test_mistakes_get_plain_messages(page, site):
+    page.goto("/#/datasets")
+    name = page.get_by_label("Name of a new data set")
+    for text, fault in (("a/b", "slash"), ("  ", "needs a name")):
+        name.fill(text)
+        press(page, "Enter")
+        assert fault in name.evaluate("(input) => input.validationMessage")
+    page.get_by_label("Search clips").fill("   ")
+    press(page, "Enter")
+    expect(page.locator("main")).to_contain_text("Type what to look for")
+    page.goto(f"/#/video?id={'0' * 64}")
+    expect(page.get_by_role("heading", level=1)).to_have_text("This video is not here")
+    page.context.clear_cookies()
+    page.goto(f"/v1/models/{site.version}/report")
+    expect(page.get_by_role("heading")).to_contain_text("You are signed out.")
+
+
+def test_the_black_bars_of_a_pan_do_not_glow(site, tmp_path):
+    rng = np.random.default_rng(0)
+    scene = rng.integers(60, 255, (24, 60, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    figure = rng.integers(60, 255, (10, 5, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    with av.open(tmp_path / "pan.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 15, width=192, height=144, pix_fmt="yuv420p")
+        for tick in range(10):
+            picture = np.zeros((144, 192, 3), np.uint8)
+            picture[24:120] = scene[:, 4 * tick : 4 * tick + 192]
+            picture[52:92, 86:106] = figure
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(stream.encode())
+    id = site.ended(site.upload(tmp_path / "pan.mkv"))["id"]
+    layers = site.http.get(f"/v1/videos/{id}/overlays").json()["layers"]
+    site.http.delete(f"/v1/videos/{id}")
+    [motion] = [layer for layer in layers if layer["kind"] == "motion"]
+    heat = np.mean([list(bytes.fromhex(frame["heat"])) for frame in motion["frames"]], axis=0)
+    glowing_rows, glowing_columns = np.nonzero(heat.reshape(32, 48) > 128)
+    # The camera follows the figure, which fills rows 11 to 20 and columns 21 to 26.
+    assert 9 <= glowing_rows.min() <= glowing_rows.max() <= 22
+    assert 18 <= glowing_columns.min() <= glowing_columns.max() <= 29
 
 
 def test_a_label_is_fixed_by_keyboard_alone(page, site):
@@ -216,27 +424,34 @@ def test_a_stale_tab_does_not_overwrite_a_correction(page, site):
     until(lambda: site.http.get(path).json()["clips"][0]["labels"] == ["jack"])
 
 
-def test_the_least_sure_clip_comes_first_and_takes_a_guess_as_its_label(page, site):
+def test_least_sure_offers_only_the_data_sets_classes(page, site):
     def margin(name):
         best, second, _ = site.http.get(f"/v1/videos/{site.ids[name]}/predictions").json()[
             "predictions"
         ]
         return best["score"] - second["score"]
 
-    expected = sorted(UNLABELLED, key=margin)
     page.goto("/#/dataset?name=gym&show=unsure")
+    expect(page.get_by_text("This data set has no model yet")).to_be_visible()
+    offered = page.locator(".card").first.locator(".chip, .score")
+    expect(offered).to_have_text(sorted(site.http.get("/v1/datasets/gym/summary").json()["labels"]))
+
+    # The live model is that of a data set which has all its classes.
+    changes = [{"video_id": site.ids[name]} for name in UNLABELLED]
+    changes.append({"video_id": site.ids["daria_run"], "labels": CLASSES})
+    site.http.patch("/v1/datasets/known/clips", json={"changes": changes})
+    expected = sorted(UNLABELLED, key=margin)
+    page.goto("/#/dataset?name=known&show=unsure")
     expect(page.locator(".card > a .name")).to_have_text([f"{name}.avi" for name in expected])
     page.get_by_role("button", name="running").first.click()
     expect(page.get_by_role("link", name="Unlabelled 1")).to_be_visible()
-    assert site.http.get(f"/v1/videos/{site.ids[expected[0]]}").json()["clips"][0]["labels"] == [
-        "running"
-    ]
+    assert rows(site, site.ids[expected[0]]) == [("running", 0, None)]
 
 
 def test_search_by_text(page):
     page.goto("/")
     for phrase, action in (("jumping jacks", "jack"), ("jogging", "run")):
-        page.get_by_role("searchbox").fill(phrase)
+        page.get_by_label("Search clips").fill(phrase)
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", level=1)).to_contain_text(phrase)
         expect(page.locator(".card").first).to_contain_text(f"_{action}.avi")
@@ -259,9 +474,67 @@ def test_models_and_their_reports(page):
 
 
 def test_nothing_overflows_a_narrow_screen(page, site):
-    page.set_viewport_size({"width": 340, "height": 700})
+    page.set_viewport_size(PHONE)
     views = {"/": ".card", "/datasets": ".chip", "/dataset?name=gym": ".card", "/models": ".score"}
-    for view, last in (views | {f"/video?id={site.ids['eli_jack']}": ".segment"}).items():
+    for view, last in (views | {f"/video?id={site.ids['eli_jack']}": ".score"}).items():
         page.goto(f"/#{view}")
         expect(page.locator(last).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 340, view
+        assert fits_the_screen(page), view
+
+
+def test_training_says_why_not_can_be_cancelled_and_outlasts_a_kill(page, site):
+    """It is last, as it adds a model. The clips are extracted, and the server has no broker."""
+
+    def label(**labels):
+        changes = [
+            {"video_id": site.ids[name], "labels": [label]}
+            | {"split": "test" if name == "ido_jack" else "train", "group": name}
+            for name, label in labels.items()
+        ]
+        site.http.patch("/v1/datasets/trained/clips", json={"changes": changes})
+
+    def trainer():
+        def newest():
+            pid = re.findall(r"pid=(\d+) dataset=\w+ job=\w+ began", site.log)[-1]
+            return psutil.Process(int(pid)).children()
+
+        return until(newest)[0]
+
+    label(daria_jack="jack", eli_jack="jack")
+    page.goto("/#/dataset?name=trained")
+    training = page.get_by_role("region", name="Training")
+    training.get_by_role("button", name="Train").click()
+    expect(training.get_by_role("alert")).to_contain_text("needs two classes or more")
+
+    # The test clip has the wrong label, so a good model makes one mistake.
+    label(daria_run="run", ido_run="run", ido_jack="run")
+    training.get_by_role("button", name="Train").click()
+    (cancelled := trainer()).suspend()
+    training.get_by_role("button", name="Cancel").click()
+    expect(training).to_contain_text("was cancelled")
+    until(lambda: not cancelled.is_running())
+
+    training.get_by_role("button", name="Train").click()
+    (killed := trainer()).suspend()
+    path = f"/v1/videos/{site.ids['ido_run']}/predictions"
+    with Client(site.url, KEY) as client:
+        assert client.predictions(site.ids["ido_run"], timeline=True, as_job=True)["segments"]
+    killed.kill()
+    expect(training).to_contain_text("is ready")
+    assert "began training, try 2" in site.log
+    version = site.http.post("/v1/datasets/trained/trainings").json()["result"]["version"]
+    assert site.http.get(path).json()["model"] == site.version
+
+    training.get_by_role("link", name="Compare").click()
+    expect(page.get_by_role("row", name="run")).to_contain_text(["0% (0% to 79%)"])
+    page.get_by_role("button", name="Make live").click()
+    expect(page.get_by_role("columnheader", name=version).locator(".live")).to_be_visible()
+    assert site.http.get(path, params={"mode": "exact"}).json()["model"] == version
+    assert site.http.get(path, params={"mode": "exact", "start": 0.5}).status_code == 202
+    page.get_by_role("link", name="“run” taken for “jack”").click()
+    expect(page.get_by_label("Label of ido_jack.avi")).to_have_value("run")
+
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_text("Trained on 4 clips, tested on 1 clip.")).to_be_visible()
+    page.get_by_role("button", name="Go back to this one").click()
+    until(lambda: site.http.get(path).json()["model"] == site.version)

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 import redis
+from playwright.sync_api import expect
 
 from kinesight import Client
 from kinesight.clips import Clip
@@ -26,6 +27,7 @@ from kinesight.store import Store
 from kinesight.video import inspect_video
 from kinesight_workflows.extract import extract_clips
 
+from .browsing import PHONE, chromium, fits_the_screen, press, signed_in, tab_to
 from .stack import until
 
 
@@ -96,31 +98,74 @@ def test_every_awkward_file_gives_its_facts_through_upload(stack, data):
         assert video["seconds"] == pytest.approx(float(row["seconds"]), abs=0.05), video
 
 
-def test_upload_train_and_predict(stack, data, kinesight, tmp_path):
-    rows = (data / "weizmann" / "split.csv").read_text().splitlines()
-    chosen = [row for row in rows if row.startswith(("path,", "run/", "wave2/"))]
-    (tmp_path / "labels.csv").write_text("\n".join(chosen))
-    where = ("--videos", data / "weizmann", "--server", stack.api.url, "--dataset", "default")
-    kinesight("upload", tmp_path / "labels.csv", *where, "--wait", api_key=stack.secrets["api_key"])
+def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
+    def activate(role, name, key="Enter"):
+        tab_to(page, page.get_by_role(role, name=name).first)
+        assert fits_the_screen(page)
+        press(page, key)
 
-    trainer = stack.trainer()
+    def type_in(label, text):
+        tab_to(page, page.get_by_label(label, exact=True))
+        page.keyboard.type(f"{text}\n")
+
+    def open_recording(video):
+        activate("link", video.name)
+        expect(page.get_by_role("heading", level=1)).to_have_text(video.name)
+
+    def leave_recording():
+        expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+        activate("checkbox", "Fully labelled", "Space")
+        expect(page.get_by_text("Saved", exact=True)).to_be_hidden()
+        activate("link", "Open loop")
+
+    script = [("still", 2), ("slide", 3), ("hop", 3)] * 2
+    videos, trainer = [new_recording(script) for _ in range(3)], stack.trainer()
+    with chromium() as browser, signed_in(browser, stack.api, viewport=PHONE) as page:
+        page.goto("/")
+        activate("link", "Data sets")
+        type_in("Name of a new data set", "loop")
+        with page.expect_file_chooser() as chooser:
+            activate("button", "Drop videos to add them", "Space")
+        chooser.value.set_files(videos)
+        expect(page.locator(".card")).to_have_count(3)
+        for video in videos:
+            open_recording(video)
+            for name in ("slide", "hop") if video is videos[0] else ():
+                type_in("New class", name)
+            press(page, "Escape")
+            # The second class's key ends the first range and begins the next.
+            for key, seconds in zip("122122", [2, 3, 3] * 2, strict=True):
+                press(page, *["ArrowRight"] * seconds, key)
+            leave_recording()
+        expect(page.locator(".card").filter(has_text="4 ranges · fully labelled")).to_have_count(3)
+
+        activate("button", "Train")
+        training = page.get_by_role("region", name="Training")
+        expect(training).to_contain_text(re.compile("is (ready|live)"))
+        first = stack.api.http.get("/v1/datasets/loop/summary").json()["model"]
+
+        # A fourth recording is labelled by the model, for the second round.
+        with page.expect_file_chooser() as chooser:
+            activate("button", "Drop videos to add them", "Space")
+        chooser.value.set_files(fourth := new_recording(script))
+        open_recording(fourth)
+        activate("button", "Accept all in the gaps")
+        leave_recording()
+        activate("button", "Train")
+        activate("link", "Compare")
+        expect(page.get_by_role("row", name="hop")).to_contain_text(["100%"])
+        activate("button", "Make live")
+        expect(page.get_by_role("list", name="Notices")).to_contain_text("is live")
+
+    assert stack.is_healthy("trainer")
+    trainer.kill()
+    assert "training" not in workers_log(stack)
+    live = json.loads(stack.run_trainer("models", "--json"))["live"]
     with Client(stack.api.url, stack.secrets["api_key"]) as client:
-        version = client.train("default")["version"]
-        assert stack.is_healthy("trainer")
-        trainer.kill()
-        assert json.loads(stack.run_trainer("models", "--json"))["live"] == version
-        until(lambda: next(client.models())["live"])
-        assert stack.api.http.get(f"/v1/models/{version}/report").is_success
-        unseen = [row for row in client.clips("default") if row["split"] == "test"]
-        for mode in ("rgb", "exact"):
-            answers = [client.predictions(row["video_id"], mode=mode) for row in unseen]
-            assert {answer["model"] for answer in answers} == {version}
-            guesses = [[answer["predictions"][0]["label"]] for answer in answers]
-            right = sum(guess == row["labels"] for guess, row in zip(guesses, unseen, strict=True))
-            assert right >= 5, (mode, guesses)
-    path = f"/v1/videos/{unseen[0]['video_id']}/predictions?mode=exact&start=0.5"
-    assert stack.api.http.get(path).status_code == 202
-    until(lambda: stack.api.http.get(path).status_code == 200)
+        assert client.train("loop")["version"] == live != first
+        answer = client.predict(new_recording([("hop", 3)]))
+        assert (answer["model"], answer["predictions"][0]["label"]) == (live, "hop")
+    assert stack.api.http.get(f"/v1/models/{live}/report").is_success
 
 
 def test_training_hands_missing_features_to_the_workers(stack, new_video):

@@ -1,7 +1,7 @@
-// Requests to the API, and signing in when it asks for a key.
+// Requests to the API.
 
-const dialog = document.querySelector("#sign-in");
-const signOut = document.querySelector("#sign-out");
+import { signIn } from "./session.js";
+
 const MOST_BUSY_RETRIES = 20;
 
 export function address(path, query = {}) {
@@ -24,18 +24,15 @@ export async function request(path, query, { signal, method = "GET", body, onPro
       body: body && JSON.stringify(body),
       headers: body && { "Content-Type": "application/json" },
     }).catch((error) => {
-      throw signal?.aborted ? error : new Error("The server cannot be reached.");
+      if (signal?.aborted) throw error;
+      throw Object.assign(new Error("The server cannot be reached."), { code: "unavailable" });
     });
     if (response.status === 401) {
       await signIn();
     } else if (response.status === 202 && method === "GET") {
       // Repeating the request before its job has ended would restart a job that was cancelled.
-      let job = await response.json();
-      do {
-        onProgress?.(job.progress);
-        await pause(1, signal);
-        job = await json(`jobs/${job.id}`, {}, { signal });
-      } while (job.status === "queued" || job.status === "running");
+      await pause(0.5, signal);
+      const job = await untilEnded(await response.json(), signal, onProgress);
       if (job.status === "cancelled") throw new Error("The job was cancelled.");
     } else if (response.ok) {
       return response;
@@ -48,6 +45,32 @@ export async function request(path, query, { signal, method = "GET", body, onPro
 }
 
 export const json = async (...parameters) => (await request(...parameters)).json();
+
+export const send = (method, path, body) => request(path, {}, { method, body });
+export const datasetPath = (name) => `datasets/${encodeURIComponent(name)}`;
+export const isUnderWay = (work) => work?.status === "queued" || work?.status === "running";
+
+/** Has the view that is on show bring itself up to date. */
+export const announceChange = () => dispatchEvent(new Event("changed"));
+
+/** Follows a job, also through a restart of the server, and resolves to it as it has ended. */
+export async function untilEnded(job, signal, onProgress) {
+  while (isUnderWay(job)) {
+    onProgress?.(job);
+    await pause(1, signal);
+    job = await json(`jobs/${job.id}`, {}, { signal }).catch((error) => {
+      if (error.code !== "unavailable") throw error;
+      return { ...job, error };
+    });
+  }
+  return job;
+}
+
+/** Resolves to `absent` where the API has no such thing, such as a data set with no clips yet. */
+export const orElse = (absent) => (error) => {
+  if (error.code !== "not_found") throw error;
+  return absent;
+};
 
 export async function allPages(path, signal) {
   const items = [];
@@ -72,7 +95,8 @@ export function upload(file, dataset, onProgress) {
         new Error("It could not be sent: it is a folder or too large, or the server is away."),
       );
     sending.onload = () => {
-      if (sending.status === 202) resolve(JSON.parse(sending.responseText));
+      const known = sending.getResponseHeader("Kinesight-Known") === "true";
+      if (sending.status === 202) resolve({ ...JSON.parse(sending.responseText), known });
       else if (sending.status === 401)
         resolve(signIn().then(() => upload(file, dataset, onProgress)));
       else reject(failure(sending.status, sending.responseText));
@@ -90,40 +114,3 @@ function failure(status, text) {
     return new Error(`The server answered with status ${status}.`);
   }
 }
-
-function signIn() {
-  if (!dialog.open) dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-}
-
-// The key is traded for a cookie that scripts cannot read, and is itself kept nowhere.
-dialog.querySelector("form").onsubmit = async (event) => {
-  event.preventDefault();
-  const form = event.target;
-  const say = (text) => (form.querySelector(".problem").textContent = text);
-  try {
-    const bytes = new TextEncoder().encode(form.elements.key.value.trim());
-    const headers = { Authorization: `Bearer ${String.fromCharCode(...bytes)}` };
-    const response = await fetch("v1/session", { method: "POST", headers });
-    if (response.status === 401) return say("That is not this server's key.");
-    if (!response.ok) return say(failure(response.status, await response.text()).message);
-  } catch {
-    return say("The server cannot be reached.");
-  }
-  say("");
-  form.reset();
-  localStorage.signedIn = "yes";
-  signOut.hidden = false;
-  dialog.close();
-};
-
-signOut.hidden = !localStorage.signedIn;
-signOut.onclick = async () => {
-  const response = await fetch("v1/session", { method: "DELETE" }).catch(() => null);
-  if (!response?.ok && response?.status !== 401) {
-    signOut.textContent = "Signing out failed. Try again";
-    return;
-  }
-  delete localStorage.signedIn;
-  location.reload();
-};

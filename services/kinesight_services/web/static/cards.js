@@ -1,27 +1,29 @@
-// Clips as thumbnails in a grid.
+// Clips as cards with a thumbnail.
 
 import { address } from "./api.js";
-import { element, fill, hint, problem, span } from "./dom.js";
+import { element, hint, setText } from "./dom.js";
+import { span } from "./text.js";
 
-export function clipCard({ id, name, start, end, dataset, badge, extracted = true }, ...extras) {
-  const source = address(`v1/videos/${id}/thumbnail`, { start, end });
-  return element(
-    "li.card",
-    {},
-    element(
-      "a",
-      { href: address("#/video", { id, start, end, dataset }), title: name },
-      element(
-        "span.thumbnail",
-        {},
-        extracted && thumbnail(source),
-        badge && element("span.badge", {}, badge),
-      ),
-      element("span.name", {}, name.split("/").pop()),
-      (start || end) && element("span.hint", {}, span({ start, end })),
-    ),
-    extras,
+/** Its `describe` sets the parts that can change. */
+export function clipCard({ video_id: id, name, start, end, dataset }, ...extras) {
+  const [badge, note] = [element("span.badge"), element("span.hint")];
+  const picture = element("span.thumbnail", {}, badge);
+  const link = element(
+    "a",
+    { href: address("#/video", { id, start, end, dataset }), title: name },
+    picture,
+    element("span.name", {}, name.split("/").pop()),
+    note,
   );
+  const card = element("li.card", {}, link, extras);
+  card.describe = ({ tag = "", text = span({ start, end }), extracted = true }) => {
+    setText(badge, tag ?? "");
+    setText(note, text);
+    if (extracted && picture.firstChild === badge)
+      picture.prepend(thumbnail(address(`v1/videos/${id}/thumbnail`, { start, end })));
+    return card;
+  };
+  return card;
 }
 
 /** A clip has none until it is extracted, so it is asked for again, ever more rarely. */
@@ -30,37 +32,14 @@ function thumbnail(src) {
   const image = element("img", { src, alt: "", loading: "lazy" });
   image.onerror = () => {
     image.removeAttribute("src");
-    setTimeout(() => image.isConnected && (image.src = src), 1000 * (seconds *= 1.5));
+    setTimeout(() => (image.src = src), 1000 * (seconds *= 1.5));
   };
   return image;
 }
 
 export function foundGrid(found) {
   if (!found.length) return hint("No other clips are extracted yet.");
-  const card = (clip) => clipCard({ ...clip, name: clip.video, badge: clip.score.toFixed(2) });
+  const card = ({ id, video, score, ...range }) =>
+    clipCard({ ...range, video_id: id, name: video }).describe({ tag: score.toFixed(2) });
   return element("ul.grid", {}, found.map(card));
-}
-
-/** `loadPage` is given a cursor, and resolves to one of the API's pages. */
-export async function pagedGrid(loadPage, toCard, emptyText) {
-  const grid = element("ul.grid");
-  const footer = element("div.more");
-
-  async function addPage(cursor) {
-    const page = await loadPage(cursor);
-    const cards = page.items.map(toCard);
-    grid.append(...cards);
-    if (cursor) cards[0]?.querySelector("a").focus();
-    const onclick = ({ target }) => {
-      target.disabled = true;
-      addPage(page.next).catch((error) => {
-        target.disabled = false;
-        fill(footer, problem(error), target);
-      });
-    };
-    fill(footer, page.next && element("button", { onclick }, "Show more"));
-  }
-
-  await addPage();
-  return grid.children.length ? [grid, footer] : [hint(emptyText)];
 }

@@ -1,122 +1,70 @@
-// The list of data sets, and one data set by thumbnail.
+// The list of data sets, and the field that names one.
 
-import { address, allPages, json } from "./api.js";
-import { clipCard, pagedGrid } from "./cards.js";
-import { chip, count, counted, element, fill, fillWhenReady, hint } from "./dom.js";
-import { labelForm, suggestions } from "./labels.js";
-import { dropZone } from "./uploads.js";
+import { address, allPages } from "./api.js";
+import { chip, counted, element, fill, hint, options, setText, textForm } from "./dom.js";
+import { KeyedList } from "./lists.js";
+import { count, joined } from "./text.js";
 
-const PAGE_SIZE = 48;
 const LABELS_IN_A_SUMMARY = 8;
 
 const link = (name, filter) => address("#/dataset", { name, ...filter });
 
-function summary({ clips, labels, unlabelled }) {
-  const classes = count(Object.keys(labels).length, "class");
-  return `${count(clips, "clip")} · ${classes} · ${unlabelled} unlabelled`;
+/** Why the server would refuse this name, or else nothing. */
+export function faultOfName(text = "") {
+  const name = text.trim();
+  if (!name) return "A data set needs a name.";
+  if (name.includes("/")) return "A data set's name cannot have a slash in it.";
+  if (/^\.\.?$/.test(name)) return "A data set's name cannot be just dots.";
+  if (name.length > 300) return "A data set's name can have 300 characters at most.";
+  return /(?! )[\p{C}\p{Z}]/u.test(name) ? "A data set's name must be printable text." : "";
 }
 
-export async function datasetsView(_, signal) {
-  const datasets = await allPages("datasets", signal);
-  const tile = (dataset) => {
-    const largest = Object.entries(dataset.labels).sort((a, b) => b[1] - a[1]);
-    const labelChip = ([label, clips]) =>
-      chip(counted(label, clips), { href: link(dataset.name, { label }) });
-    return element(
-      "li.panel",
-      {},
-      element("h2", {}, element("a", { href: link(dataset.name) }, dataset.name)),
-      hint(summary(dataset)),
-      element("div.chips", {}, largest.slice(0, LABELS_IN_A_SUMMARY).map(labelChip)),
-    );
-  };
-  const name = element("input", {
-    "aria-label": "New data set",
-    placeholder: "Name",
+/** An input that refuses a wrong name as it is typed, and the list of names that it offers. */
+export function datasetNameInput(title, datasets) {
+  const input = element("input", {
+    "aria-label": title,
+    placeholder: title,
+    list: "known-datasets",
     required: true,
+    oninput: () => {
+      input.setCustomValidity(faultOfName(input.value));
+      if (input.value.includes("/")) input.reportValidity();
+    },
   });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    location.hash = link(name.value.trim().normalize());
-  };
-  return [
-    element(
-      "div.heading",
-      {},
-      element("h1", {}, "Data sets"),
-      element("form.row", { onsubmit }, name, element("button", {}, "New data set")),
-    ),
-    datasets.length
-      ? element("ul.tiles", {}, datasets.map(tile))
-      : hint("None yet. Start one here, or send labelled clips with “kinesight upload”."),
-  ];
+  const names = options(datasets.map(({ name }) => name));
+  return [input, element("datalist", { id: "known-datasets" }, names)];
 }
 
-export async function datasetView({ name, label, show }, signal) {
-  const path = `datasets/${encodeURIComponent(name)}`;
-  const [filters, clips] = [element("div.filters"), element("div")];
+function tile({ name }) {
+  const [facts, chips] = [hint(), element("div.chips")];
+  const labels = new KeyedList(chips, ([label]) => label, labelChip);
+  const title = element("h2", {}, element("a", { href: link(name) }, name));
 
-  async function loadFilters() {
-    const dataset = (await allPages("datasets", signal)).find((each) => each.name === name);
-    if (!dataset) return false;
-    const filter = (text, wanted) =>
-      chip(text, {
-        href: link(name, wanted),
-        "aria-current": wanted.label === label && wanted.show === show && "true",
-      });
-    const byLabel = ([each, number]) => filter(counted(each, number), { label: each });
-    fill(
-      filters,
-      element(
-        "div.chips",
-        {},
-        filter(counted("All", dataset.clips), {}),
-        filter(counted("Unlabelled", dataset.unlabelled), { show: "unlabelled" }),
-        filter("Least sure", { show: "unsure" }),
-        Object.entries(dataset.labels).map(byLabel),
-      ),
-      suggestions(Object.keys(dataset.labels)),
-    );
-    return true;
+  function labelChip([label]) {
+    const node = chip("", { href: link(name, { label }) });
+    node.update = ([, clips]) => fill(node, counted(label, clips));
+    return node;
   }
 
-  const toCard = (row) =>
-    clipCard(
-      { ...row, id: row.video_id, badge: row.split },
-      labelForm(row, { onSaved: loadFilters }),
-    );
-
-  async function leastSure() {
-    let answer;
-    for (;;) {
-      answer = await json(`${path}/unsure`, {}, { signal });
-      if (answer.complete) break;
-      clips.firstChild.textContent = `Scoring: ${answer.scored} of ${answer.unlabelled} clips`;
-    }
-    if (!answer.unlabelled) return hint("Every clip has a label.");
-    const unscored = answer.unlabelled - answer.scored;
-    return [
-      hint(
-        "The model is least sure of these, so their labels will teach it most." +
-          (unscored ? ` Unreadable, and left out: ${count(unscored, "clip")}.` : ""),
-      ),
-      element("ul.grid", {}, answer.items.map(toCard)),
-    ];
+  function update(dataset) {
+    const largest = Object.entries(dataset.labels).sort((a, b) => b[1] - a[1]);
+    const sizes = [count(dataset.clips, "clip"), count(largest.length, "class")];
+    setText(facts, joined(...sizes, `${dataset.unlabelled} unlabelled`));
+    labels.show(largest.slice(0, LABELS_IN_A_SUMMARY));
   }
 
-  async function load() {
-    if (!(await loadFilters())) return fill(clips, hint("This data set has no clips yet."));
-    if (show === "unsure") return fillWhenReady(clips, "Scoring the unlabelled clips", leastSure);
-    const query = { label, unlabelled: show === "unlabelled", limit: PAGE_SIZE };
-    const loadPage = (cursor) => json(path, { ...query, cursor }, { signal });
-    fill(clips, await pagedGrid(loadPage, toCard, "No clips here."));
-  }
+  return Object.assign(element("li.panel", {}, title, facts, chips), { update });
+}
 
-  await load();
-  addEventListener("uploaded", load, { signal });
-  return [
-    element("div.heading", {}, element("h1", {}, name), dropZone("Drop clips to add them", name)),
-    filters,
-    clips,
-  ];
+export async function datasetsView(_, view) {
+  const tiles = new KeyedList(element("ul.tiles"), ({ name }) => name, tile);
+  const none = hint("None yet. Name one here, and then drop your videos into it.");
+  view.refresh = async () => {
+    tiles.show(await allPages("datasets", view.signal));
+    none.hidden = tiles.items.length > 0;
+  };
+  await view.refresh();
+  const [name] = datasetNameInput("Name of a new data set", []);
+  const start = textForm(name, "New data set", (text) => (location.hash = link(text)));
+  return [element("div.heading", {}, element("h1", {}, "Data sets"), start), tiles.node, none];
 }

@@ -1,67 +1,89 @@
-// The form that gives a clip its labels.
+// The fields that give a clip its labels, and the line that says whether they are saved.
 
-import { json } from "./api.js";
-import { element, fill, scoreBar } from "./dom.js";
+import { datasetPath, send } from "./api.js";
+import { button, element, fill } from "./dom.js";
 
-export function suggestions(labels) {
-  const options = [...new Set(labels)].map((value) => element("option", { value }));
-  return element("datalist", { id: "known-labels" }, options);
-}
-
-/** Saves each change to a row of a data set. The row's `predictions` are offered as buttons. */
-export function labelForm(row, { onSaved, dataset = () => row.dataset } = {}) {
-  const status = element("span.status", { role: "status" });
+/** Calls `onLabels` when Enter is pressed in a changed field, or the focus moves on from it. */
+export function labelFields(name, onLabels) {
+  let shown = [];
+  const typed = () => [...fields.children].map((each) => each.value.trim().normalize());
+  const isChanged = () => String(typed().filter(Boolean)) !== String(shown);
+  const commit = () => isChanged() && onLabels((shown = typed().filter(Boolean)));
   const field = (value) =>
     element("input", {
       value,
       list: "known-labels",
       placeholder: "No label",
       maxlength: 300,
-      "aria-label": `Label of ${row.name}`,
-      oninput: () => fill(status, "Enter saves it"),
-      onchange: () => saveInTurn(),
+      "aria-label": `Label of ${name}`,
+      onkeydown: ({ key, isComposing }) => void (key === "Enter" && !isComposing && commit()),
+      // The field stays the active one when the user only turns to another window.
+      onblur: ({ target }) => document.activeElement !== target && commit(),
     });
-  const fields = element("div.fields", {}, (row.labels.length ? row.labels : [""]).map(field));
-
-  // The labels that this form last saw in each data set. The server refuses if they have changed.
-  const seen = new Map([[dataset(), row.labels]]);
-  let saving = Promise.resolve();
-  function saveInTurn({ overwrite = false } = {}) {
-    saving = saving.then(() => save(overwrite));
-  }
-
-  async function save(overwrite) {
-    const labels = [...fields.children].map((input) => input.value.trim()).filter(Boolean);
-    const body = { dataset: dataset(), start: row.start, end: row.end, labels };
-    if (!overwrite) body.expected_labels = seen.get(body.dataset) ?? [];
-    try {
-      const saved = await json(`videos/${row.video_id}/labels`, {}, { method: "PUT", body });
-      seen.set(body.dataset, saved.labels);
-      fill(status, element("span.saved", {}, "Saved"));
-      onSaved?.();
-    } catch (error) {
-      const conflict = error.code === "conflict";
-      const onclick = () => saveInTurn({ overwrite: conflict });
-      const again = element("button", { onclick }, conflict ? "Save mine instead" : "Try again");
-      fill(status, element("span.problem", {}, `Not saved. ${error.message} `), again);
-    }
-  }
-
-  const guess = ({ label, score }) =>
-    scoreBar(label, score, () => {
-      fields.firstChild.value = label;
-      saveInTurn();
-    });
+  const fields = element("div.fields", {}, field(""));
   const another = {
     "aria-label": "Add another label",
     title: "Add another label",
     onclick: () => fields.appendChild(field("")).focus(),
   };
-  return element(
-    "div.labels",
-    {},
-    row.predictions?.map(guess),
-    element("div.row", {}, fields, element("button", another, "+")),
-    status,
-  );
+  const node = element("div.row", {}, fields, element("button", another, "+"));
+  /** Leaves text alone that is typed and not saved yet, and then returns false. */
+  node.show = (labels) => {
+    if (isChanged()) return false;
+    shown = labels;
+    while (fields.children.length < labels.length) fields.append(field(""));
+    for (const [at, input] of [...fields.children].entries()) input.value = labels[at] ?? "";
+    return true;
+  };
+  return node;
+}
+
+/** `retry` is told whether to overwrite someone else's change. */
+export function saveStatus() {
+  const node = element("div.status", { role: "status" });
+  return Object.assign(node, {
+    saved: () => fill(node, element("span.saved", {}, "Saved")),
+    failed(error, retry, ...more) {
+      const conflict = error.code === "conflict";
+      const again = button(conflict ? "Save mine instead" : "Try again", () => retry(conflict));
+      fill(node, element("span.problem", {}, `Not saved. ${error.message}`), again, more);
+    },
+  });
+}
+
+export const changeRows = (dataset, changes) =>
+  send("PATCH", `${datasetPath(dataset)}/clips`, { changes });
+
+/** Saves each change to one row of a data set. */
+export function labelForm({ dataset, video_id, name, start, end }, onSaved) {
+  // The labels last seen on the server, which refuses a change if it has others by now.
+  let [seen, unsaved, saving] = [[], null, Promise.resolve()];
+  const status = saveStatus();
+  const fields = labelFields(name, saveInTurn);
+
+  function saveInTurn(labels, overwrite = false) {
+    unsaved = labels;
+    saving = saving.then(async () => {
+      try {
+        const expected_labels = overwrite ? undefined : seen;
+        await changeRows(dataset, [{ video_id, start, end, labels, expected_labels }]);
+        seen = labels;
+        if (unsaved === labels) unsaved = null;
+        status.saved();
+        onSaved(labels);
+      } catch (error) {
+        status.failed(error, (mine) => saveInTurn(labels, mine));
+      }
+    });
+  }
+
+  return Object.assign(element("div.labels", {}, fields, status), {
+    show(labels) {
+      if (!unsaved && fields.show(labels)) seen = labels;
+    },
+    choose(label) {
+      fields.show([label]);
+      saveInTurn([label]);
+    },
+  });
 }

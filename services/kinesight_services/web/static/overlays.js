@@ -1,8 +1,9 @@
 // Draws what the teachers saw on top of the player.
 
 import { json } from "./api.js";
-import { chip, element, fill, percent } from "./dom.js";
+import { chip, element, setText } from "./dom.js";
 import { TICKS_PER_SECOND } from "./player.js";
+import { percent } from "./text.js";
 
 // In the order in which they are painted.
 const KINDS = {
@@ -32,8 +33,9 @@ export function overlays(id, player, signal) {
   function draw() {
     const piece = player.pieceAt(player.time);
     if (chosen.size && loaded.piece !== piece) load(piece);
-    const message = (chosen.size && loaded.problem) || "";
-    if (notice.textContent !== message) fill(notice, message);
+    setText(notice, (chosen.size && loaded.problem) || "");
+    canvas.hidden = !chosen.size;
+    if (canvas.hidden) return;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     const context = canvas.getContext("2d");
@@ -48,6 +50,7 @@ export function overlays(id, player, signal) {
       "aria-pressed": String(chosen.has(kind)),
       onclick: ({ target }) => {
         if (!chosen.delete(kind)) chosen.add(kind);
+        if (loaded.problem) loaded = {};
         target.ariaPressed = String(chosen.has(kind));
         draw();
       },

@@ -1,30 +1,36 @@
 // Plays a stored video: its own bytes where the browser can, or else previews from the server.
 
-import { request } from "./api.js";
-import { clock, element, fill, problem } from "./dom.js";
+import { json, request } from "./api.js";
+import { button, element, fill, problem, setText } from "./dom.js";
+import { clock } from "./text.js";
 
 export const TICKS_PER_SECOND = 15;
-export const PIECE_SECONDS = 10;
+const PIECE_SECONDS = 10;
+const SPEEDS = [0.25, 0.5, 1, 1.5, 2, 4, 8];
 
 /** Sends "time" whenever the picture may have changed. */
 export class Player extends EventTarget {
   #stored;
   #signal;
   #video = element("video", { playsinline: true, preload: "auto" });
-  #notice = element("div");
+  #notice = element("div.row");
+  #speed = element("select", { "aria-label": "Speed", onchange: () => this.changeSpeed(0) });
   // While previews are played: the piece in the video element, and those fetched lately.
   #piece = null;
   #previews = new Map();
   // The time asked for, until the video element has caught up with it.
   #wanted = 0;
   #playing = false;
+  #hasFailed = false;
+  #stretch = null;
+  #frameRate;
 
   constructor(stored, signal) {
     super();
     this.#stored = stored;
     this.#signal = signal;
     const aspectRatio = `${stored.width} / ${stored.height}`;
-    const maxWidth = `${(58 * stored.width) / stored.height}vh`;
+    const maxWidth = `calc(var(--picture-height) * ${stored.width / stored.height})`;
     this.stage = element("div.stage", { style: { aspectRatio, maxWidth } }, this.#video);
     this.node = element(
       "div",
@@ -35,10 +41,12 @@ export class Player extends EventTarget {
     );
 
     const video = this.#video;
-    video.onclick = () => this.#setPlaying(!this.#playing);
+    video.onclick = () => this.toggle();
     video.onloadedmetadata = () => this.#onLoaded();
     video.onerror = () => this.#usePreviews();
     video.onseeked = () => this.#announce();
+    // A hidden tab gets no animation frames, and must still stop at the end of a stretch.
+    video.ontimeupdate = () => document.hidden && this.#announce();
     video.onended = () => this.#onEnded();
     video.src = `v1/videos/${stored.id}/file`;
     signal.addEventListener("abort", () => this.#release());
@@ -57,15 +65,51 @@ export class Player extends EventTarget {
   seek(seconds) {
     this.#wanted = Math.max(0, Math.min(seconds, this.#stored.seconds));
     const piece = this.pieceAt(this.#wanted);
-    if (this.#piece !== null && this.#piece !== piece) this.#loadPreview(piece);
+    if (seconds < this.#stretch?.start || seconds >= this.#stretch?.end) this.#stretch = null;
+    if (this.#hasFailed || (this.#piece !== null && this.#piece !== piece))
+      this.#loadPreview(piece);
     else if (this.#video.readyState) this.#catchUp();
     this.#announce();
   }
 
+  /** Goes to the start of a stretch of time. Playing then stops at its end. */
+  cue(stretch, { play = this.#playing } = {}) {
+    this.seek(stretch.start);
+    this.#stretch = stretch;
+    this.#setPlaying(play);
+  }
+
+  toggle() {
+    this.#setPlaying(!this.#playing);
+  }
+
+  async step(frames) {
+    this.#setPlaying(false);
+    this.#frameRate ??= json(`videos/${this.#stored.id}/frame-rate`).then(
+      (answer) => answer.frame_rate,
+      () => (this.#frameRate = undefined),
+    );
+    const rate = (this.#piece === null && (await this.#frameRate)) || TICKS_PER_SECOND;
+    // Containers round a frame's time to the millisecond, so its exact start may be too early.
+    this.seek((Math.floor(this.time * rate + 1e-3) + frames) / rate + 0.001);
+  }
+
+  changeSpeed(steps) {
+    const index = Math.max(0, Math.min(SPEEDS.length - 1, this.#speed.selectedIndex + steps));
+    this.#speed.selectedIndex = index;
+    this.#video.defaultPlaybackRate = this.#video.playbackRate = SPEEDS[index];
+  }
+
   #controls() {
     const total = this.#stored.seconds;
-    const onclick = () => this.#setPlaying(!this.#playing);
-    const button = element("button.primary.play", { onclick }, "Play");
+    const play = element("button.primary.play", { onclick: () => this.toggle() }, "Play");
+    const stepper = (frames, title, text) =>
+      element("button", { title, "aria-label": title, onclick: () => this.step(frames) }, text);
+    const steppers = [stepper(-1, "Previous frame", "‹"), stepper(1, "Next frame", "›")];
+    fill(
+      this.#speed,
+      SPEEDS.map((speed) => new Option(`${speed}×`, speed, false, speed === 1)),
+    );
     const oninput = () => this.seek(slider.valueAsNumber);
     const slider = element("input", { type: "range", max: total, step: "any", value: 0, oninput });
     slider.ariaLabel = "Position";
@@ -74,15 +118,15 @@ export class Player extends EventTarget {
       slider.value = this.time;
       slider.ariaValueText = clock(this.time);
       readout.textContent = `${clock(this.time)} / ${clock(total)}`;
-      const action = this.#playing ? "Pause" : "Play";
-      if (button.textContent !== action) button.textContent = action;
+      setText(play, this.#playing ? "Pause" : "Play");
     });
-    return element("div.controls", {}, button, slider, readout);
+    return element("div.controls", {}, play, steppers, slider, readout, this.#speed);
   }
 
   #setPlaying(playing) {
     const atEnd = this.#video.ended || this.time >= this.#stored.seconds - 0.1;
-    if (playing && atEnd) this.seek(0);
+    if (playing && atEnd && !this.#stretch) this.seek(0);
+    else if (playing && this.#hasFailed) this.seek(this.time);
     this.#playing = playing;
     // Loading another source interrupts play(), which then starts again in #catchUp.
     if (playing) this.#video.play().catch(() => {});
@@ -92,6 +136,11 @@ export class Player extends EventTarget {
 
   #frameRequest;
   #announce() {
+    if (this.#playing && this.time >= this.#stretch?.end) {
+      const { end } = this.#stretch;
+      this.#setPlaying(false);
+      return this.seek(end);
+    }
     this.dispatchEvent(new Event("time"));
     cancelAnimationFrame(this.#frameRequest);
     if (this.#playing) this.#frameRequest = requestAnimationFrame(() => this.#announce());
@@ -114,17 +163,33 @@ export class Player extends EventTarget {
   }
 
   #onEnded() {
-    if (this.#piece === null || this.#piece === this.pieceAt(Infinity)) this.#setPlaying(false);
-    else this.seek((this.#piece + 1) * PIECE_SECONDS);
+    const isLast = this.#piece === null || this.#piece === this.pieceAt(Infinity);
+    const next = isLast ? Infinity : (this.#piece + 1) * PIECE_SECONDS;
+    if (isLast || next >= this.#stretch?.end) this.#setPlaying(false);
+    if (isLast) this.#stretch = null;
+    else this.seek(next);
   }
 
   #usePreviews() {
     if (this.#piece === null) this.#loadPreview(this.pieceAt((this.#wanted = this.time)));
-    else fill(this.#notice, problem({ message: "This browser cannot play H.264 video." }));
+    else this.#fail({ message: "This browser cannot play H.264 video." });
+  }
+
+  #fail(error) {
+    this.#wanted = this.time;
+    this.#hasFailed = true;
+    this.#setPlaying(false);
+    fill(
+      this.#notice,
+      problem(error),
+      button("Try again", () => this.#setPlaying(true)),
+    );
   }
 
   async #loadPreview(piece) {
     this.#piece = piece;
+    this.#hasFailed = false;
+    fill(this.#notice);
     const old = this.#video.src;
     this.#video.removeAttribute("src");
     this.#video.load();
@@ -136,12 +201,12 @@ export class Player extends EventTarget {
       const blob = await this.#preview(piece);
       if (this.#piece !== piece || this.#signal.aborted) return;
       this.#video.src = URL.createObjectURL(blob);
-      fill(this.#notice);
       this.#previews = new Map([[piece, blob]]);
-      if (piece < this.pieceAt(Infinity)) this.#preview(piece + 1).catch(() => {});
+      if (piece === this.pieceAt(Infinity)) return;
+      this.#preview(piece + 1).catch(() => this.#previews.delete(piece + 1));
     } catch (error) {
       this.#previews.delete(piece);
-      fill(this.#notice, problem(error));
+      if (this.#piece === piece) this.#fail(error);
     }
   }
 

@@ -1,76 +1,168 @@
-// A lane for each action, with its segments as buttons that move the player.
+// The timeline panel: the editor's lanes, with its buttons and the fields of what is selected.
 
 import { address, json } from "./api.js";
-import { element, fillWhenReady, hint, percent, span } from "./dom.js";
+import { commandsOf, keyList, listenToKeys } from "./commands.js";
+import { button, element, fill, fillWhenReady, hint, setText, textForm } from "./dom.js";
+import { watchGestures } from "./gestures.js";
+import { KeyedList } from "./lists.js";
+import { joined, percent, span } from "./text.js";
 
-export function timeline(video, player, signal) {
-  const node = element("div");
-  const path = `videos/${video.id}/predictions`;
-  const share = (seconds) => `${(100 * seconds) / video.seconds}%`;
-  const onProgress = (done) =>
-    (node.firstChild.textContent = `Watching the video: ${percent(done)}`);
+// The timeline of a longer video is left to a worker, so that it holds up no other request.
+const INLINE_SECONDS = 10;
+// A model that does not know the data set's classes watches a longer video only if it is asked to.
+const UNASKED_SECONDS = 60;
 
-  function segmentButton(segment, colour) {
-    const description = `${segment.label}, ${span(segment)}, ${percent(segment.score)}`;
-    return element("button.segment", {
-      title: description,
-      "aria-label": description,
-      style: {
-        left: share(segment.start),
-        width: share(segment.end - segment.start),
-        background: colour,
-      },
-      onclick: (event) => {
-        event.stopPropagation();
-        player.seek(segment.start);
-      },
-    });
+export function timelinePanel(editor, status, signal) {
+  const commands = commandsOf(editor);
+  const names = new KeyedList(
+    element("div.names"),
+    (lane) => lane.label,
+    (lane) => laneName(editor, lane),
+  );
+  const buttons = (place) => commands.filter((c) => c.place === place).map(commandButton);
+  const [top, onSelection] = [buttons("top"), buttons("selection")];
+  const selection = selectionFields(editor);
+  const title = "New class";
+  const input = element("input", { "aria-label": title, placeholder: title, list: "known-labels" });
+  input.maxLength = 300;
+  const node = element(
+    "section.panel.timeline",
+    { "aria-label": "Timeline" },
+    element(
+      "div.heading",
+      {},
+      element("div.row.wrap", {}, onSelection, selection.fields),
+      element("div.row.wrap", {}, status, top),
+    ),
+    element("div.lanes", {}, names.node, editor.lanes.node),
+    selection.line,
+    element(
+      "div.heading",
+      {},
+      textForm(input, "Add", (label) => editor.addClass(label)),
+      suggestions(editor, signal),
+    ),
+    keyList(commands),
+  );
+
+  function followPlayhead() {
+    for (const each of [...top, ...onSelection]) each.update();
+    selection.explain();
   }
-
-  function seekToPointer({ currentTarget, clientX }) {
-    const { left, width } = currentTarget.getBoundingClientRect();
-    player.seek((video.seconds * (clientX - left)) / width);
+  function update() {
+    names.show(editor.lanes.lanes);
+    selection.update();
+    followPlayhead();
   }
+  editor.addEventListener("change", update);
+  editor.player.addEventListener("time", followPlayhead);
+  update();
+  watchGestures(editor);
+  listenToKeys(editor, commands, signal);
+  return node;
+}
 
-  function lane(label, number, segments) {
-    // The golden angle keeps any number of hues apart.
-    const colour = `oklch(68% 0.14 ${180 + 137.5 * number})`;
-    const buttons = segments.map((segment) => segmentButton(segment, colour));
-    return [
-      element("span.name", { title: label }, label),
-      element("div.track", { onclick: seekToPointer }, buttons),
-    ];
-  }
-
-  const download = (format, text) => {
-    const href = address(`v1/${path}`, { timeline: true, format });
-    return element("a", { href, download: `${video.name}.${format}` }, text);
+/** It is never `disabled`, which would drop the focus. */
+function commandButton({ keys, title, run, when }) {
+  const node = button(title, () => when() && run());
+  node.title = `${title} (${keys[0]})`;
+  node.update = () => {
+    const disabled = String(!when());
+    if (node.ariaDisabled !== disabled) node.ariaDisabled = disabled;
   };
+  return node;
+}
 
-  const moveMark = () => node.style.setProperty("--now", share(player.time));
-  player.addEventListener("time", moveMark);
-  moveMark();
-  return fillWhenReady(node, "Watching the video", async () => {
-    const { segments } = await json(path, { timeline: true }, { signal, onProgress });
+function laneName(editor, { label, isModel }) {
+  if (isModel || label === null) return element("span.hint", {}, isModel ? "Model" : "No label");
+  const key = element("kbd");
+  const node = button([key, element("span.name", {}, label)], () => editor.pressClass(label));
+  node.title = node.ariaLabel = label;
+  node.update = (lane) => {
+    setText(key, lane.key?.toUpperCase() ?? "");
+    key.style.background = lane.colour;
+    node.ariaPressed = String(editor.open?.label === label);
+  };
+  return node;
+}
+
+function selectionFields(editor) {
+  const seconds = (edge, title) =>
+    element("input.seconds", {
+      type: "number",
+      min: 0,
+      step: "any",
+      title,
+      placeholder: edge,
+      "aria-label": title,
+      onchange: ({ target }) => editor.moveEdge(edge, target.valueAsNumber),
+    });
+  const times = {
+    start: seconds("start", "Start in seconds"),
+    end: seconds("end", "End in seconds"),
+  };
+  const line = element("p.hint", { role: "status" });
+  return {
+    line,
+    fields: [times.start, times.end],
+    update() {
+      for (const [edge, input] of Object.entries(times)) {
+        input.disabled = !editor.isRange(editor.selected);
+        input.value = editor.selected?.[edge].toFixed(3) ?? "";
+      }
+    },
+    explain: () => setText(line, explanation(editor)),
+  };
+}
+
+function explanation(editor) {
+  const { selected, open, classes } = editor;
+  if (!classes.length) return "Add a class, and then drag along its lane.";
+  if (open)
+    return `“${open.label}” has begun. Its key ends it, and another class's key goes on from there.`;
+  if (!selected) return "Drag along a lane, or press a class's key at the start and at the end.";
+  const what = selected.isMoment ? "This moment" : (selected.label ?? "No label");
+  const score = editor.isSuggested(selected) && `the model, ${percent(selected.score)}`;
+  return joined(what, span(selected), score, editor.keysRelabel && "a class's key labels it");
+}
+
+/** Loads the segments of the data set's model, or else of the live one. */
+function suggestions(editor, signal) {
+  const { video, ranges } = editor;
+  const [node, path] = [element("div.row.wrap"), `videos/${video.id}/predictions`];
+  let wanted;
+
+  async function load(say) {
+    const query = wanted;
+    const onProgress = ({ status, progress }) =>
+      say(
+        status === "queued" && !progress
+          ? "The model is waiting its turn"
+          : `The model is watching: ${percent(progress)}`,
+      );
+    const asJob = { ...query, as_job: video.seconds > INLINE_SECONDS };
+    const { segments, model } = await json(path, asJob, { signal, onProgress });
+    if (wanted !== query) return;
+    editor.suggest(segments);
     if (!segments.length) return hint("The model finds no action in this video.");
-    const labels = [...new Set(segments.map((segment) => segment.label))];
-    const lanes = labels.map((label, number) =>
-      lane(
-        label,
-        number,
-        segments.filter((segment) => segment.label === label),
-      ),
-    );
+    const download = (format, text) => {
+      const href = address(`v1/${path}`, { ...query, model, format });
+      return element("a", { href, download: `${video.name}.${format}` }, text);
+    };
     return [
-      element("div.lanes", {}, lanes),
-      element(
-        "p.hint",
-        {},
-        "Download as ",
-        download("csv", "CSV"),
-        " or ",
-        download("vtt", "WebVTT"),
-      ),
+      hint("The model's timeline as ", download("csv", "CSV"), " or ", download("vtt", "WebVTT")),
+      ranges.summary.model && button("Accept all in the gaps", () => editor.acceptAll()),
     ];
-  });
+  }
+
+  function reload() {
+    if (wanted && wanted.model === ranges.summary.model) return;
+    wanted = { timeline: true, model: ranges.summary.model };
+    editor.suggest([]);
+    const watch = () => fillWhenReady(node, "The model is watching", load);
+    if (wanted.model || video.seconds <= UNASKED_SECONDS) watch();
+    else fill(node, button("Show the live model's timeline", watch));
+  }
+  ranges.addEventListener("load", reload);
+  return node;
 }

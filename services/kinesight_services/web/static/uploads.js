@@ -1,38 +1,60 @@
-// Dropping or choosing files, and sending them one after another.
+// Dropping or choosing files, sending them one after another, and saying what became of them.
 
-import { address, upload } from "./api.js";
-import { element, fill } from "./dom.js";
+import { address, announceChange, upload } from "./api.js";
+import { element, problem } from "./dom.js";
+import { dismiss, notify, notifyBriefly } from "./notices.js";
+import { count } from "./text.js";
 
-const list = document.querySelector("#uploads");
 let queue = Promise.resolve();
+let unfinished = 0;
 
-/** Files go into the data set that is on show. A single file with none is opened once it is sent. */
+/** Files go into the data set that is on show. A single one dropped on Videos is then opened. */
 function send(files) {
-  const dataset = document.querySelector(".drop")?.dataset.into;
-  const origin = location.hash;
-  for (const file of files) {
-    const bar = element("progress", { value: 0, "aria-label": `Sending ${file.name}` });
-    const row = element("li", {}, element("span.name", {}, file.name), bar);
-    list.append(row);
-    queue = queue.then(async () => {
+  const zone = document.querySelector(".drop");
+  const [key, dataset] = [Symbol(), zone?.dataset.into];
+  const bar = element("progress", { value: 0, max: files.length, "aria-label": "Sending" });
+  const say = (text) => notify(key, element("span.name", {}, text), bar);
+  say(`Waiting to send ${count(files.length, "file")}`);
+  unfinished++;
+  queue = queue.then(async () => {
+    const sent = [];
+    for (const [number, file] of files.entries()) {
+      say(`Sending ${file.name}` + (files.length > 1 ? ` (${number + 1} of ${files.length})` : ""));
       try {
-        const { id } = await upload(file, dataset, (share) => (bar.value = share));
-        row.remove();
-        if (location.hash !== origin) return;
-        if (files.length === 1 && !dataset) location.hash = address("/video", { id });
-        else dispatchEvent(new Event("uploaded"));
+        const answer = await upload(file, dataset, (share) => (bar.value = number + share));
+        sent.push({ ...answer, name: file.name });
+        announceChange();
       } catch (error) {
         const named = error.message.includes(file.name) ? "" : `${file.name}: `;
-        const dismiss = element("button", { onclick: () => row.remove() }, "Dismiss");
-        fill(row, element("span.problem", {}, named + error.message), dismiss);
+        notify(Symbol(), problem({ message: named + error.message }));
       }
-    });
-  }
+    }
+    unfinished--;
+    if (!sent.length) return dismiss(key);
+    const opens = files.length === 1 && !dataset && zone?.isConnected;
+    const link = element("a", { href: destination(sent, dataset) }, "Open");
+    notifyBriefly(key, element("span", {}, outcome(sent, dataset), " ", !opens && link));
+    if (opens) location.hash = link.hash;
+  });
+}
+
+function outcome(sent, dataset) {
+  const [known, place] = [sent.filter((each) => each.known).length, dataset ?? "Videos"];
+  if (sent.length === 1 && known)
+    return `${sent[0].name} was already on the server${dataset ? `, and is in ${dataset}` : ""}.`;
+  if (sent.length === 1) return `${sent[0].name} was added to ${place}.`;
+  const rest = known ? ` Already on the server: ${known} of them.` : "";
+  return `${count(sent.length, "video")} are in ${place}.${rest}`;
+}
+
+function destination(sent, dataset) {
+  if (sent.length === 1) return address("#/video", { id: sent[0].id, dataset });
+  return dataset ? address("#/dataset", { name: dataset }) : "#/";
 }
 
 export function dropZone(title, dataset) {
   const onchange = ({ target }) => {
-    send([...target.files]);
+    if (target.files.length) send([...target.files]);
     target.value = "";
   };
   return element(
@@ -57,6 +79,4 @@ addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
   send([...event.dataTransfer.files]);
 });
-addEventListener("beforeunload", (event) => {
-  if (list.querySelector("progress")) event.preventDefault();
-});
+addEventListener("beforeunload", (event) => unfinished && event.preventDefault());

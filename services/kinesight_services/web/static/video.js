@@ -1,58 +1,97 @@
-// One video, or a range of it: the player beside its predictions, labels and similar clips.
+// One video, or a range of it: the player and the timeline, with labels, predictions and similar clips.
 
-import { allPages, json, pause, request } from "./api.js";
+import { allPages, isUnderWay, json, orElse, pause, send } from "./api.js";
 import { foundGrid } from "./cards.js";
-import { chip, element, fill, fillWhenReady, hint, panel, problem, scoreBar, span } from "./dom.js";
-import { labelForm, suggestions } from "./labels.js";
+import {
+  button,
+  choice,
+  element,
+  fill,
+  fillWhenReady,
+  hint,
+  isTyping,
+  panel,
+  problem,
+  scoreBar,
+} from "./dom.js";
+import { Editor } from "./editor.js";
+import { labelsPanel, savingLine } from "./membership.js";
+import { notifyBriefly, reporting } from "./notices.js";
 import { overlays } from "./overlays.js";
 import { Player } from "./player.js";
-import { timeline } from "./timeline.js";
+import { Ranges } from "./ranges.js";
+import { clock, count, joined, span } from "./text.js";
+import { timelinePanel } from "./timeline.js";
 
-// Ranges that come from a search are rounded to the model's time grid.
-const SAME_TIME_SECONDS = 0.07;
+// One label for all of a longer video says little, and would take a while.
+const LONGEST_PREDICTED_SECONDS = 60;
+const LONGEST_CLIP_SECONDS = 15;
 
-export async function videoView({ id, start, end, dataset }, signal) {
+export async function videoView({ id, start, end, dataset }, view) {
+  view.isKept = false;
+  const { signal } = view;
   const path = `videos/${encodeURIComponent(id)}`;
   const [video, datasets] = await Promise.all([
-    json(path, {}, { signal }),
+    json(path, {}, view).catch(orElse(null)),
     allPages("datasets", signal),
   ]);
-  const range = { start: start ? Number(start) : null, end: end ? Number(end) : null };
-  const player = new Player(video, signal);
-  player.seek(range.start ?? 0);
+  if (!video)
+    return [
+      element("h1", {}, "This video is not here"),
+      hint("It may have been deleted. ", element("a", { href: "#/" }, "See all videos")),
+    ];
+  const range = { start: Number(start) || null, end: Number(end) || null };
+  const stretch = { start: range.start ?? 0, end: range.end ?? video.seconds };
+  const isRange = Boolean(range.start || range.end);
+  const [player, ranges] = [new Player(video, signal), new Ranges(video)];
+  const editor = new Editor(video, player, ranges);
   const layers = overlays(video.id, player, signal);
   const similar = similarClips(path, range, signal);
   const onExtracted = () => {
     layers.refresh();
     similar.load();
   };
-  const facts = [`${video.width} × ${video.height}`, `${video.seconds.toFixed(1)} s`, span(range)];
-  return [
+  const size = `${video.width} × ${video.height}`;
+  const isShort = stretch.end - stretch.start <= LONGEST_PREDICTED_SECONDS;
+  const nodes = [
     element(
       "div.heading",
       {},
-      element("div", {}, element("h1", {}, video.name), hint(facts.filter(Boolean).join(" · "))),
-      deleteButton(path, video),
+      element(
+        "div.title",
+        {},
+        element("h1", {}, video.name),
+        hint(joined(size, clock(video.seconds), span(range))),
+      ),
+      // Someone who has opened a range means that range by "delete".
+      !isRange && deleteButton(path, video, ranges),
     ),
     element(
-      "div.watch",
-      {},
+      video.seconds > LONGEST_CLIP_SECONDS ? "div.watch.recording" : "div.watch",
+      { tabindex: -1, onclick: releaseFocus },
+      element("section.panel", { "aria-label": "Player" }, player.node, layers.node),
+      timelinePanel(editor, savingLine(video, ranges, signal), signal),
       element(
         "div.column",
         {},
-        element("section.panel", { "aria-label": "Player" }, player.node, layers.node),
-        panel("Timeline", timeline(video, player, signal)),
-      ),
-      element(
-        "div.column",
-        {},
-        panel("Predictions", predictions(path, range, signal)),
+        labelsPanel(video, ranges, datasets),
+        isShort && panel("Predictions", predictions(path, range, signal)),
         extraction(path, video, signal, onExtracted),
-        panel("Labels", labels(video, range, dataset, datasets)),
       ),
     ),
     similar.node,
   ];
+  // Among several data sets none is guessed, so that no label lands in the wrong one.
+  const only = datasets.length > 1 ? "" : (datasets[0]?.name ?? "default");
+  await ranges.load(dataset ?? video.clips[0]?.dataset ?? only, video.clips);
+  if (isRange) editor.pointAt(stretch);
+  return nodes;
+}
+
+/** After a click, Space should play and not click the same thing again. */
+function releaseFocus({ detail, target, currentTarget }) {
+  if (detail && !isTyping(document.activeElement) && !target.closest("select"))
+    currentTarget.focus({ preventScroll: true });
 }
 
 function predictions(path, range, signal) {
@@ -69,12 +108,12 @@ function extraction(path, video, signal, onExtracted) {
   const node = panel("Extraction", body);
 
   async function follow(now) {
-    while (now.status === "queued" || now.status === "running") {
+    while (isUnderWay(now)) {
       const text = now.status === "queued" ? "Waiting for a worker." : "The teachers are watching.";
       const bar = element("progress", { value: now.progress, "aria-label": "Extraction" });
-      fill(body, bar, hint(now.error?.message ?? `${text} Overlays and search follow.`));
+      fill(body, bar, hint(now.error?.message ?? `${text} You can label meanwhile.`));
       await pause(1, signal);
-      now = await json(path, {}, { signal });
+      now = await json(path, { clips: false }, { signal });
     }
     if (now.status === "failed") return offerRetry(now.error);
     if (now.status === "cancelled") return offerRetry({ message: "The extraction was cancelled." });
@@ -83,40 +122,15 @@ function extraction(path, video, signal, onExtracted) {
   }
 
   function offerRetry(error) {
-    const retry = () => json(`${path}/retry`, {}, { method: "POST", signal });
-    const onclick = () =>
-      retry()
+    const retry = () =>
+      json(`${path}/retry`, {}, { method: "POST", signal })
         .then(({ status }) => follow({ ...video, status }))
         .catch(offerRetry);
-    fill(body, problem(error), element("button", { onclick }, "Try again"));
+    fill(body, problem(error), button("Try again", retry));
   }
 
   follow(video).catch(offerRetry);
   return node;
-}
-
-function labels(video, range, preferred, datasets) {
-  const near = (a, b) => Math.abs(a - b) <= SAME_TIME_SECONDS;
-  const isShown = ({ start, end }) =>
-    near(start ?? 0, range.start ?? 0) && near(end ?? video.seconds, range.end ?? video.seconds);
-  const rows = range.start || range.end ? video.clips.filter(isShown) : video.clips;
-  const known = suggestions(datasets.flatMap((dataset) => Object.keys(dataset.labels)));
-  const titled = (row) => [
-    hint([row.dataset, row.split, span(row)].filter(Boolean).join(" · ")),
-    labelForm(row),
-  ];
-  if (rows.length) return [element("div.rows", {}, rows.map(titled)), known];
-
-  const value = preferred ?? datasets[0]?.name ?? "default";
-  const dataset = element("input", { value, list: "known-datasets" });
-  const names = datasets.map(({ name }) => element("option", { value: name }));
-  const row = { video_id: video.id, name: video.name, labels: [], ...range };
-  return [
-    element("label", {}, element("span.hint", {}, "Add to the data set"), dataset),
-    labelForm(row, { dataset: () => dataset.value.trim() || null }),
-    element("datalist", { id: "known-datasets" }, names),
-    known,
-  ];
 }
 
 function similarClips(path, range, signal) {
@@ -125,32 +139,23 @@ function similarClips(path, range, signal) {
   const search = async () =>
     foundGrid((await json(`${path}/similar`, { ...range, by, limit: 12 }, { signal })).similar);
   const load = () => fillWhenReady(results, "Searching", search);
-  const switches = Object.entries({ look: "Look alike", motion: "Move alike" }).map(([key, text]) =>
-    chip(text, {
-      "aria-pressed": String(key === by),
-      onclick: ({ target }) => {
-        by = key;
-        for (const each of switches) each.ariaPressed = String(each === target);
-        load();
-      },
-    }),
-  );
-  const heading = element(
-    "div.heading",
-    {},
-    element("h2", {}, "Similar clips"),
-    element("div.chips", {}, switches),
-  );
+  const switches = choice({ look: "Look alike", motion: "Move alike" }, by, (key) => {
+    by = key;
+    load();
+  });
+  const heading = element("div.heading", {}, element("h2", {}, "Similar clips"), switches);
   return { load, node: element("section", { "aria-label": "Similar clips" }, heading, results) };
 }
 
-function deleteButton(path, video) {
-  const onclick = ({ target }) => {
-    if (!confirm(`Delete ${video.name}, with its labels and features?`)) return;
-    request(path, {}, { method: "DELETE" }).then(
-      () => (location.hash = "/"),
-      (error) => target.after(problem(error)),
-    );
-  };
-  return element("button", { onclick }, "Delete");
+function deleteButton(path, video, ranges) {
+  async function remove() {
+    const elsewhere = video.clips.filter((row) => row.dataset !== ranges.dataset);
+    const labels = ranges.all.length + elsewhere.flatMap((row) => row.labels).length;
+    if (!confirm(`Delete the video ${video.name} for good, with ${count(labels, "label")}?`))
+      return;
+    await send("DELETE", path);
+    notifyBriefly("deleted", `${video.name} is deleted.`);
+    location.hash = "/";
+  }
+  return button("Delete video", reporting(remove));
 }

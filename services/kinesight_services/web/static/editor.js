@@ -1,0 +1,208 @@
+// The state of the timeline editor, and what can be done to it. It sends "change" after each step.
+
+import { addClass, classesOf, wasAdded } from "./classes.js";
+import { Lanes } from "./lanes.js";
+import { overlap } from "./ranges.js";
+
+// Classes beyond these get a lane once the video has a range of them.
+const LANES_ALWAYS_SHOWN = 12;
+const LONGEST_FIRST_VIEW_SECONDS = 240;
+// Ranges that come from a search or a comparison are rounded to the model's time grid.
+const SAME_TIME_SECONDS = 0.07;
+const SHORTEST_SECONDS = 0.02;
+
+export class Editor extends EventTarget {
+  // A range, one of the model's segments, or a moment that a link points at.
+  selected = null;
+  segments = [];
+  classes = [];
+  // A range that a class's key has begun, and that grows with the playhead.
+  open = null;
+
+  constructor(video, player, ranges) {
+    super();
+    Object.assign(this, { video, player, ranges, lanes: new Lanes(video.seconds) });
+    this.lanes.showFrom(0, LONGEST_FIRST_VIEW_SECONDS);
+    for (const type of ["load", "change"]) ranges.addEventListener(type, () => this.#update());
+    player.addEventListener("time", () => {
+      this.lanes.follow(player.time);
+      if (this.open) this.#showOpenRange();
+    });
+    this.#update();
+  }
+
+  isRange(item) {
+    return this.ranges.all.includes(item);
+  }
+
+  isSuggested(item) {
+    return this.segments.includes(item);
+  }
+
+  /** Another model's classes must not get into the data set by a slip. */
+  canAccept(item) {
+    return this.isSuggested(item) && this.#spelling(item.label) !== undefined;
+  }
+
+  /** Whether a class's key would label what is selected. Otherwise it begins or ends a range. */
+  get keysRelabel() {
+    const { start, end } = this.selected ?? {};
+    const slack = SAME_TIME_SECONDS;
+    return !this.open && this.player.time >= start - slack && this.player.time <= end + slack;
+  }
+
+  suggest(segments) {
+    this.segments = segments;
+    this.#update();
+  }
+
+  addClass(label) {
+    addClass(this.ranges.dataset, this.#spelling(label) ?? label);
+    this.#update();
+  }
+
+  select(item) {
+    this.selected = item;
+    this.#update();
+  }
+
+  /** Selects the range with these times, or else just the moment. */
+  pointAt({ start, end }) {
+    const near = (a, b) => Math.abs(a - b) <= SAME_TIME_SECONDS;
+    const range = this.ranges.all.find((each) => near(each.start, start) && near(each.end, end));
+    const seconds = Math.max(30, 4 * (end - start));
+    this.lanes.showFrom((start + end - seconds) / 2, seconds);
+    this.visit(range ?? { start, end, isMoment: true });
+  }
+
+  visit(item) {
+    if (!item) return;
+    this.player.cue(item);
+    this.select(item);
+  }
+
+  /** The next item after the selected one or the playhead, or with `step` -1 the one before. */
+  neighbour(items, step) {
+    const at = this.keysRelabel ? items.indexOf(this.selected) : -1;
+    if (at >= 0) return items[at + step];
+    const { time } = this.player;
+    return step > 0 ? items.find((i) => i.start >= time) : items.findLast((i) => i.start < time);
+  }
+
+  /** Puts a range in place of another, of a segment or of nothing. */
+  replace(old, range) {
+    const label = this.#spelling(range.label) ?? range.label;
+    const isForeign = this.isSuggested(old) && range.label === old.label && !this.canAccept(old);
+    if (isForeign || range.end - range.start < SHORTEST_SECONDS) return this.#update();
+    this.select(this.ranges.edit([old], [{ ...range, label }])[0] ?? null);
+  }
+
+  pressClass(label) {
+    if (this.keysRelabel) return this.replace(this.selected, { ...this.selected, label });
+    const ended = this.open && this.#openRange();
+    this.open = ended?.label === label ? null : { label, start: this.player.time };
+    if (ended && ended.end - ended.start >= SHORTEST_SECONDS) this.ranges.edit([], [ended]);
+    this.select(null);
+  }
+
+  /** Drops a range that is begun, and the selection. */
+  escape() {
+    this.open = null;
+    this.select(null);
+  }
+
+  moveEdge(edge, time) {
+    this.replace(this.selected, { ...this.selected, [edge]: time });
+  }
+
+  /** The selected range if the playhead is well inside it, or else any that it is inside. */
+  get splittable() {
+    const { time } = this.player;
+    const holds = (r) => r.start + SHORTEST_SECONDS < time && time < r.end - SHORTEST_SECONDS;
+    const held = this.ranges.all.filter(holds);
+    return held.includes(this.selected) ? this.selected : held.at(-1);
+  }
+
+  split() {
+    const [range, { time }] = [this.splittable, this.player];
+    const halves = [
+      { ...range, end: time },
+      { ...range, start: time },
+    ];
+    this.select(this.ranges.edit([range], halves)[1]);
+  }
+
+  remove() {
+    this.ranges.edit([this.selected], []);
+  }
+
+  /** Goes on to the next segment, so that a run of them takes one key each. */
+  accept() {
+    const next = this.openSegments.find((segment) => segment.start > this.selected.start);
+    this.replace(this.selected, this.selected);
+    this.visit(next);
+  }
+
+  /** The model's segments that are mostly on time that has no label yet. */
+  get openSegments() {
+    const labelled = this.ranges.all.filter((range) => range.label !== null);
+    const isTaken = (segment) => (range) =>
+      overlap(range, segment) > 0.1 * (segment.end - segment.start);
+    return this.segments.filter((segment) => !labelled.some(isTaken(segment)));
+  }
+
+  acceptAll() {
+    const known = this.openSegments.filter((segment) => this.#spelling(segment.label));
+    const spelt = known.map((segment) => ({ ...segment, label: this.#spelling(segment.label) }));
+    if (spelt.length) this.ranges.edit([], spelt);
+  }
+
+  #spelling(label) {
+    return this.classes.find((each) => each.label.toLowerCase() === label?.toLowerCase())?.label;
+  }
+
+  #openRange() {
+    const times = [this.open.start, this.player.time];
+    return { label: this.open.label, start: Math.min(...times), end: Math.max(...times) };
+  }
+
+  #showOpenRange() {
+    if (this.lanes.draft?.isDragged) return;
+    this.lanes.draft = this.open && { range: this.#openRange() };
+    this.lanes.repaint();
+  }
+
+  #update() {
+    const { all, dataset, summary } = this.ranges;
+    const byLabel = Map.groupBy(all, (range) => range.label);
+    const labels = [...Object.keys(summary.labels), ...byLabel.keys()];
+    this.classes = classesOf(
+      dataset,
+      labels.filter((label) => label !== null),
+    );
+    // A class stays in place for this visit when its last range is deleted.
+    for (const label of byLabel.keys()) if (label !== null) addClass(dataset, label);
+    const isShown = ({ label }, number) => number < LANES_ALWAYS_SHOWN || wasAdded(dataset, label);
+    const lanes = [
+      ...this.classes.filter(isShown),
+      ...(byLabel.has(null) ? [{ label: null }] : []),
+    ];
+    const { selected } = this;
+    if (!selected?.isMoment && !this.isRange(selected) && !this.isSuggested(selected))
+      this.selected = null;
+    Object.assign(this.lanes, {
+      selected: this.selected,
+      colours: new Map(this.classes.map(({ label, colour }) => [label, colour])),
+      lanes: [
+        { isModel: true, ranges: this.segments },
+        ...lanes.map((lane) => ({
+          ...lane,
+          isModel: false,
+          ranges: byLabel.get(lane.label) ?? [],
+        })),
+      ],
+    });
+    this.#showOpenRange();
+    this.dispatchEvent(new Event("change"));
+  }
+}
