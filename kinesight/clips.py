@@ -9,6 +9,8 @@ from typing import Literal, Self
 Split = Literal["train", "val", "test"]
 # In "verb_noun" a label is the verb, one space and the noun.
 TaskName = Literal["single", "multi", "verb_noun"]
+# "temporal" learns from whole recordings, and "windows" from cut clips.
+Method = Literal["auto", "temporal", "windows"]
 
 # Video at 15, 30 and 60 frames a second shows the same pictures at these instants.
 TICKS_PER_SECOND = 15
@@ -55,6 +57,7 @@ class Example:
     """A clip of a data set. One with no labels still trains the motion pathway.
 
     `path` is None for an uploaded video. `origin` is the line or row that lists the clip.
+    `shared_labels` are those of its labels that it took from a range that overlaps it.
     """
 
     clip: Clip
@@ -64,6 +67,7 @@ class Example:
     group: str | None = None
     path: VideoPath | None = None
     origin: str = field(default="", compare=False)
+    shared_labels: tuple[str, ...] = field(default=(), compare=False)
 
     def with_labels(self, labels: Iterable[str]) -> Self:
         return replace(self, labels=tuple(dict.fromkeys(labels)))

@@ -11,10 +11,11 @@ import numpy as np
 import safetensors
 
 from kinesight.arrays import Arrays
-from kinesight.clips import Clip, ticks_between
+from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
 from kinesight.descriptors.describe import describe
 from kinesight.errors import FormatError, NotFoundError
 from kinesight.sampling.chunks import chunks_touching
+from kinesight.sampling.snippets import MOMENT_TICKS, SNIPPET_TICKS
 from kinesight.specs.base import Spec
 from kinesight.specs.descriptor_options import DescriptorOptions
 from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # Longer clips are thinned evenly, so that reading one takes bounded memory.
 ROW_LIMIT = 20_000
+# Anything longer is a recording, and also has features by time, so that its moments can be found.
+LONGEST_CLIP_TICKS = 15 * TICKS_PER_SECOND
 _PER_FRAME = ("frames", "counts")
 
 
@@ -107,10 +110,12 @@ class Features:
     def wanted(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
         """All that is stored for these clips of one video: teachers by chunk, the rest by clip."""
         needed = [spec.needs for spec in self.preset.teachers if spec.needs]
-        teachers = [THUMBNAILS, *needed, *self.preset.teachers]
-        pieces: list[tuple[Spec, range]] = []
+        preset, pieces = self.preset, list[tuple[Spec, range]]()
+        by_clip = () if preset.by_time else (preset.backbone, preset.motion, *preset.fused)
         for ticks in map(facts.ticks, clips):
-            by_clip = self.preset.backbone, self.preset.motion, *self.preset.fused
+            teachers = [THUMBNAILS, *needed, *preset.teachers]
+            if preset.snippets and (preset.by_time or len(ticks) > LONGEST_CLIP_TICKS):
+                teachers.append(preset.snippets)
             pieces += [(spec, ticks) for spec in by_clip]
             chunks = chunks_touching(ticks, facts.seconds)
             pieces += [(spec, chunk) for chunk in chunks for spec in teachers]
@@ -144,6 +149,19 @@ class Features:
 
     def motion(self, clip: Clip) -> Arrays:
         return self._read(clip.video_id, self.preset.motion, self.ticks(clip))
+
+    def snippets(self, video_id: str, ticks: range) -> Arrays:
+        """The features by time of ticks that start with a moment."""
+        spec, facts = self.preset.snippets, self.facts(video_id)
+        assert spec
+        chunks = chunks_touching(ticks, facts.seconds)
+        parts, arrays = [self._read(video_id, spec, chunk) for chunk in chunks], {}
+        start, stop = ticks.start - chunks[0].start, ticks.stop - chunks[0].start
+        for name in parts[0]:
+            row_ticks = SNIPPET_TICKS if name == "histograms" else MOMENT_TICKS
+            rows = slice(start // row_ticks, math.ceil(stop / row_ticks))
+            arrays[name] = np.concatenate([part[name] for part in parts])[rows]
+        return arrays
 
     def observations(self, clip: Clip, spec: TeacherSpec, *, row_limit: int = ROW_LIMIT) -> Arrays:
         """What a teacher saw in a clip, as `kinesight.specs.teachers` lays it out.

@@ -23,6 +23,7 @@ from kinesight.specs.teachers import (
     TRAJECTORIES,
     FlowFeatures,
     MotionSaliency,
+    Snippets,
     Teacher,
     Trajectories,
 )
@@ -36,6 +37,15 @@ class Preset(BaseModel):
     motion: MotionSpec = MotionSpec()
     teachers: tuple[Teacher, ...] = (DETR, PERSON_VIEWS, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
     descriptors: DescriptorOptions = DescriptorOptions(steady=True)
+    # For temporal models: features are stored by time alone, and not for each clip.
+    by_time: bool = Field(default=False, exclude_if=lambda by_time: not by_time)
+
+    @property
+    def snippets(self) -> Snippets | None:
+        """None unless the backbone can look at one whole picture at a time."""
+        if self.backbone.name not in ("xclip", "timm") or self.backbone.person:
+            return None
+        return Snippets(backbone=self.backbone.model_copy(update={"frames": 1}))
 
     @property
     def fused_inputs(self) -> dict[str, FusedBackbone]:

@@ -84,7 +84,9 @@ def released(tmp_path_factory, drawn, drawn_model):
 @pytest.mark.parametrize("flags", [[], ["--timeline"]])
 def test_its_model_folder_gives_the_same_answers(released, kinesight, drawn, flags):
     arguments = "predict", *drawn.glob("*/*8.mp4"), "--model", released.folder / "model", "--json"
-    assert kinesight(*arguments, *flags).stdout == released.run(*arguments, *flags)
+    before = [json.loads(line) for line in released.run(*arguments, *flags).splitlines()]
+    now = kinesight(*arguments, *flags).lines
+    assert [{key: new[key] for key in old} for old, new in zip(before, now, strict=True)] == before
 
 
 def test_its_store_is_whole_and_serves_the_same(released, kinesight):

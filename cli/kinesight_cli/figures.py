@@ -18,34 +18,58 @@ _ROWS = {
 }
 _TIMELINE_ROWS = {
     "frame_accuracy": "frame accuracy",
+    "empty_accuracy": "  of an empty timeline",
     "majority_accuracy": "  of the commonest answer",
     "segment_f1": "segment F1",
     "event_recall": "event recall",
+    "unknown_share": "time called unknown",
 }
+_SHOWN_CLASSES = 30
 
 
 def show_training(metrics: Figures) -> None:
     served = metrics["test"]["rgb_only"]
-    show(f"Your model is right on {served['accuracy']:.1%} of {served['clips']} test clips.", "")
-    _show_clips("Test clips", metrics["test"])
+    if timeline := metrics.get("timeline"):
+        minutes, empty = 60 * timeline["hours"], timeline["empty_accuracy"]
+        show(
+            f"Your model is right for {timeline['frame_accuracy']:.1%} of {minutes:.1f} minutes of "
+            f"test recordings. An empty timeline would be right for {empty:.1%}.",
+            "",
+        )
+        _show_timelines({metrics["method"]: timeline})
+        show("")
+    else:
+        show(
+            f"Your model is right on {served['accuracy']:.1%} of {served['clips']} test clips.", ""
+        )
+    _show_clips("Test ranges, one by one" if timeline else "Test clips", metrics["test"])
     if metrics["leak_free_test"]:
         _show_clips("Of groups not trained on", metrics["leak_free_test"])
     exact = " exact: with the real teachers too." if "exact" in metrics["test"] else ""
     show(f"probe: the backbone alone. rgb_only: your model.{exact}")
-    if not metrics["validation"]:
+    if len(tried := metrics.get("method_validation") or {}) > 1:
+        shares = " and ".join(f"{n} {each['frame_accuracy']:.1%}" for n, each in tried.items())
+        show(f"Validation chose {metrics['method']}, by segment F1 and frame accuracy ({shares}).")
+    if metrics["method"] == "windows" and not metrics["validation"]:
         show("There were too few groups to hold any out for validation, so nothing was tuned.")
     if metrics["fell_back_to_probe"]:
         show("The probe did better on validation clips, so it is the model that is served.")
     if alarms := metrics["false_alarms"]:
+        before, after = map(_percent, (alarms["recall_without"], alarms["recall"]))
         show(
-            f"Timelines report scores from {alarms['value']:.2f}. The {60 * alarms['hours']:.1f} "
-            "minutes of validation clips bound false alarms at "
-            f"{alarms['per_hour_high']:.0f} an hour."
+            f"Timelines report scores from {alarms['value']:.2f}. In validation, that changed the "
+            f"recall from {before} to {after}, and left {alarms['false_alarms']} false alarms in "
+            f"{60 * alarms['hours']:.1f} minutes: at most {alarms['per_hour_high']:.0f} an hour."
         )
 
 
 def show_summary(summary: Figures) -> None:
     means, spreads = summary["test"], summary["standard_deviation"]
+    if timeline := summary.get("timeline"):
+        _row(f"Mean of {len(summary['runs'])} runs, in %", ["timelines"])
+        for key, name in _TIMELINE_ROWS.items():
+            if (spread := summary["timeline_standard_deviation"].get(key)) is not None:
+                _row(f"  {name}", [f"{100 * timeline[key]:.1f} +- {100 * spread:.1f}"])
     _row(f"Mean of {len(summary['runs'])} runs, in %", list(means))
     for key, name in _ROWS.items():
         if key in means["rgb_only"]:
@@ -95,6 +119,18 @@ def _show_timelines(by_model: dict[str, Figures]) -> None:
     _row("    an hour", [f"{each['false_alarms_per_hour']:.1f}" for each in columns])
     intervals = (each["false_alarms_per_hour_interval"] for each in columns)
     _row("    95% interval", [f"{low:.1f} to {high:.1f}" for low, high in intervals])
+    if len(columns) == 1:
+        _show_classes(columns[0]["classes"])
+
+
+def _show_classes(classes: dict[str, Figures]) -> None:
+    _row("By class", ["events", "recall", "false an hour", "delay"])
+    for label, each in list(classes.items())[:_SHOWN_CLASSES]:
+        delay = "undefined" if each["delay_seconds"] is None else f"{each['delay_seconds']:.1f} s"
+        alarms = f"{each['false_alarms_per_hour']:.1f}"
+        _row(f"  {label}", [str(each["events"]), _percent(each["recall"]), alarms, delay])
+    if len(classes) > _SHOWN_CLASSES:
+        show(f"  --json lists all {len(classes)} classes.")
 
 
 def _row(title: str, cells: list[str]) -> None:

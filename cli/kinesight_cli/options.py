@@ -63,7 +63,8 @@ _READING = {
     "column": Annotated[
         list[str] | None,
         Option(
-            metavar="HEADER=MEANING", help='What a column holds, as in "Onset=start". Repeatable.'
+            metavar="HEADER=MEANING",
+            help='What a column, sheet or tier holds, as in "Onset=start". Repeatable.',
         ),
     ],
 }

@@ -62,7 +62,8 @@ def with_shared_labels(data: Dataset) -> Dataset:
             part = Clip(example.clip.video_id, start, end)
             covering = [e for e in clips if e.clip.overlaps(part, by_over=(end - start) / 2)]
             labels = (label for other in (example, *covering) for label in other.labels)
-            shared[example] = example.with_labels(labels)
+            merged = example.with_labels(labels)
+            shared[example] = replace(merged, shared_labels=merged.labels[len(example.labels) :])
     return replace(data, examples=[shared.get(example, example) for example in data.examples])
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kinesight.clips import Clip, TaskName
-from kinesight.errors import FormatError, NotFoundError
+from kinesight.errors import FormatError, NotFoundError, UsageError
 from kinesight.presets import Preset
 
-FORMAT_VERSION = 1
+# Only temporal models need format 2, so all others are still written as format 1.
+FORMAT_VERSION = 2
 CARD_FILE = "model.json"
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
@@ -27,7 +28,7 @@ NEXT_FOLDER = ".kinesight-next"
 class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     # A digest of the weights and classes, so equal versions give equal answers.
     version: str
     task: TaskName = "single"
@@ -45,6 +46,31 @@ class ModelCard(BaseModel):
     window_seconds: float = 2.0
     background: str | None = None
     threshold: float = 0.0
+    # Of a model of cut clips: the classes whose training clips sometimes showed no motion.
+    still_classes: tuple[str, ...] | None = None
+    # Of a temporal model: the log weight of each change of state, as (chains, from, to).
+    transitions: tuple[tuple[tuple[float, ...], ...], ...] | None = None
+
+    @property
+    def actions(self) -> list[str]:
+        """The classes that timelines report."""
+        return [name for name in self.classes if name != self.background]
+
+    @property
+    def has_temporal(self) -> bool:
+        return self.preset.by_time
+
+    @property
+    def can_be_still(self) -> tuple[str, ...]:
+        """A model that lists no still classes is trusted only if it can say "nothing happens"."""
+        if self.still_classes is None:
+            return self.classes if self.background else ()
+        return self.still_classes
+
+    def no_exact_mode(self) -> UsageError:
+        if self.has_temporal:
+            return UsageError("A temporal model has no exact mode: train with --method windows.")
+        return UsageError("This model was made without teachers, so it has no exact mode.")
 
     @property
     def file_names(self) -> list[str]:

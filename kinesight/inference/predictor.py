@@ -1,6 +1,7 @@
 """Names the action in a video, from a model folder and RGB frames alone."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +15,17 @@ from kinesight.clips import Clip, VideoPath, ticks_between
 from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
+from kinesight.inference.temporal import TemporalNetwork, judged_runs, with_context
 from kinesight.sampling.clip_sampler import ClipSampler, Views
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
-from kinesight.video import Source, open_video
+from kinesight.video import Source, Video, open_video
 
 if TYPE_CHECKING:
     from kinesight.features import Features
     from kinesight.store import Store
-    from kinesight.timeline import Segment
+    from kinesight.timeline import Timeline
+    from kinesight.timeline.decoder import Threshold
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,14 @@ class ActionPrediction(Prediction):
     verb_score: float
     noun: str
     noun_score: float
+
+
+class Predictions(list[Prediction]):
+    """Best first. `unknown` is true where the video shows none of the model's classes."""
+
+    def __init__(self, predictions: Iterable[Prediction] = (), unknown: bool = False) -> None:
+        super().__init__(predictions)
+        self.unknown = unknown
 
 
 class Predictor:
@@ -82,24 +93,31 @@ class Predictor:
         name: str | None = None,
         top: int | None = 5,
         frame_rate: float | None = None,
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """The `top` classes of a video, or of a range of it in seconds, best first.
 
         The video is a path, an open file, or uint8 RGB frames: an array (T, H, W, 3) or any
         iterable of (H, W, 3). Frames in memory play at `frame_rate`, which is 25 by default.
         """
-        inputs = self._inputs(self._head, source, start, end, name, frame_rate)[0]
-        return self.ranked(self._head(**inputs)["scores"][0], top)
+        return self._answer(self._outputs(source, start, end, name, frame_rate), top)
 
     def timeline(
-        self, source: Source, *, name: str | None = None, frame_rate: float | None = None
-    ) -> "list[Segment]":
-        """The actions in a video of any length, with their times, in order."""
+        self,
+        source: Source,
+        *,
+        name: str | None = None,
+        frame_rate: float | None = None,
+        threshold: "Threshold" = None,
+    ) -> "Timeline":
+        """The actions in a video of any length, with their times, in order.
+
+        `threshold` is the score from which actions are reported: 0.6, or {"fall": 0.3}.
+        """
         from kinesight.timeline import timeline
 
         at_rate = copy(self)
         at_rate.settings = self.settings.with_frame_rate(frame_rate)
-        return timeline(at_rate, source, name=name)
+        return timeline(at_rate, source, name=name, threshold=threshold)
 
     def embed(
         self,
@@ -112,7 +130,8 @@ class Predictor:
         """A float32 unit vector of how a clip looks and moves. Compare two by their dot product."""
         from kinesight.search.vectors import look_vector, motion_vector, unit
 
-        inputs, sampler = self._inputs(None, source, start, end, None, frame_rate)
+        with self._opened(source, start, end, None, frame_rate) as (video, ticks):
+            inputs, sampler = self._inputs(source, video, ticks)
         look = look_vector({"frames": inputs["frames"][0]})
         return unit(np.concatenate([look, motion_vector(sampler.motion()["steps"])]))
 
@@ -124,42 +143,47 @@ class Predictor:
         from kinesight.features import Features
         from kinesight.storage.catalogue import Catalogue
 
-        if self.card.preset.teachers:
+        if self.card.preset.teachers or self.temporal:
             with suppress(NotFoundError):
                 return self.stored_outputs(Features(store, self.card.preset), clip)["scores"]
         with nullcontext(path) if path else Catalogue(store).open(clip.video_id) as source:
-            inputs = self._inputs(self._head, source, clip.start, clip.end, None, None)[0]
-        return self._head(**inputs)["scores"][0]
+            return self._outputs(source, clip.start, clip.end, None, None)["scores"]
 
     def predict_exact(
         self, features: "Features", clip: Clip, *, top: int | None = 5
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """As `predict`, with the teachers' real descriptors of a clip that has been extracted."""
-        scores = self.stored_outputs(features, clip, exact=True)["scores"]
-        return self.ranked(scores, top, exact=True)
+        return self._answer(self.stored_outputs(features, clip, exact=True), top, exact=True)
 
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
         return ClipSampler(ticks, self.card.preset, views)
 
-    def scores(self, sampler: ClipSampler) -> np.ndarray:
-        """A probability for each of `card.classes`, from a sampler that has all its frames."""
+    def sampled_outputs(self, sampler: ClipSampler) -> Arrays:
+        """As `stored_outputs`, for a model of cut clips and a sampler that has all its frames."""
         if not self._backbone:
             raise UsageError("This model reads its features from files, so it has no timelines.")
         inputs = self._backbone(pixels=sampler.pixels()[None])
-        return self._head(**self._completed(self._head, inputs, sampler))["scores"][0]
+        return _first(self._head(**self._completed(inputs, sampler)))
 
     def stored_outputs(self, features: "Features", clip: Clip, *, exact: bool = False) -> Arrays:
-        """`scores` and the hallucinated streams of an extracted clip, decoding nothing."""
-        arrays, head = features.encoding(clip), self._head
+        """`scores`, and any `familiarity` and hallucinated streams, decoding nothing."""
+        head, codebooks = self._exact if exact else (self._head, {})
+        if self.temporal:
+            total = len(features.ticks(Clip(clip.video_id)))
+            runs = [
+                (run, features.snippets(clip.video_id, with_context(run, total)))
+                for run in judged_runs(features.ticks(clip))
+            ]
+            return self.temporal.clip_outputs(runs, multi_label=self.card.task == "multi")
+        arrays = features.encoding(clip)
         if exact:
             from kinesight.inference.teacher_vectors import teacher_vectors
 
-            head, codebooks = self._exact
             arrays |= teacher_vectors(features, clip, codebooks, self.card.sketch_size)
         inputs = {name: array[None] for name, array in arrays.items()}
         if self._motion and self._motion.feeds(head):
             inputs |= self._motion(**features.motion(clip))
-        return {name: batch[0] for name, batch in head(**inputs, **self._constants).items()}
+        return _first(head(**inputs, **self._constants))
 
     def ranked(
         self, scores: np.ndarray, top: int | None, *, exact: bool = False
@@ -174,6 +198,10 @@ class Predictor:
             present = scores >= thresholds
             listed |= present[order]
         return [self._prediction(scores, present, index) for index in order[listed]]
+
+    def _answer(self, outputs: Arrays, top: int | None, *, exact: bool = False) -> Predictions:
+        unknown = bool(outputs.get("familiarity", 1) < 0)
+        return Predictions(self.ranked(outputs["scores"], top, exact=exact), unknown)
 
     def _prediction(self, scores: np.ndarray, present: np.ndarray | None, index: int) -> Prediction:
         card = self.card
@@ -199,6 +227,10 @@ class Predictor:
         self._motion = graph(model_card.MOTION_FILE) if has_motion else None
         self._head = graph(model_card.HEAD_FILE)
         self._constants = _arrays(folder / model_card.CONSTANTS_FILE)
+        self.temporal = None
+        if card.has_temporal and self._backbone and self._motion:
+            size_wh = card.preset.backbone.size_wh
+            self.temporal = TemporalNetwork(self._backbone, self._motion, self._head, size_wh)
         self._exact_parts = None
         if card.has_exact and (folder / model_card.EXACT_FILE).exists():
             codebooks = _arrays(folder / model_card.CODEBOOKS_FILE)
@@ -207,44 +239,64 @@ class Predictor:
     @property
     def _exact(self) -> tuple[Graph, Arrays]:
         if not self._exact_parts:
-            raise UsageError("This model was made without teachers, so it has no exact mode.")
+            raise self.card.no_exact_mode()
         return self._exact_parts
 
-    def _inputs(
+    def _outputs(
         self,
-        head: Graph | None,
         source: Source,
         start: float | None,
         end: float | None,
         name: str | None,
         frame_rate: float | None,
-    ) -> tuple[Arrays, ClipSampler]:
-        """The backbone's outputs for a range of a video, and whatever else `head` takes."""
-        backbone = self.card.preset.backbone
-        with open_video(
-            source, name=name, settings=self.settings.with_frame_rate(frame_rate)
-        ) as video:
+    ) -> Arrays:
+        with self._opened(source, start, end, name, frame_rate) as (video, ticks):
+            if not self.temporal:
+                inputs, sampler = self._inputs(source, video, ticks)
+                return _first(self._head(**self._completed(inputs, sampler)))
+            total = len(ticks_between(None, None, video.seconds))
+            runs = [
+                (run, self.temporal.read(video, with_context(run, total)))
+                for run in judged_runs(ticks)
+            ]
+        return self.temporal.clip_outputs(runs, multi_label=self.card.task == "multi")
+
+    @contextmanager
+    def _opened(
+        self,
+        source: Source,
+        start: float | None,
+        end: float | None,
+        name: str | None,
+        frame_rate: float | None,
+    ) -> Iterator[tuple[Video, range]]:
+        settings = self.settings.with_frame_rate(frame_rate)
+        with open_video(source, name=name, settings=settings) as video:
             video.check_range(start, end)
-            ticks = ticks_between(start, end, video.seconds)
-            sampler = self.sampler(ticks).read(video)
+            yield video, ticks_between(start, end, video.seconds)
+
+    def _inputs(self, source: Source, video: Video, ticks: range) -> tuple[Arrays, ClipSampler]:
+        """The backbone's outputs for a range of a video, and the sampler that has read it."""
+        backbone, sampler = self.card.preset.backbone, self.sampler(ticks).read(video)
         if isinstance(backbone, FeatureFiles):
             from kinesight.sampling.feature_files import read_features
 
-            inputs = {
-                "frames": read_features(backbone, source, ticks, video.seconds)["frames"][None]
-            }
-        else:
-            assert self._backbone
-            inputs = self._backbone(pixels=sampler.pixels()[None])
-        return self._completed(head, inputs, sampler) if head else inputs, sampler
+            frames = read_features(backbone, source, ticks, video.seconds)["frames"]
+            return {"frames": frames[None]}, sampler
+        assert self._backbone
+        return self._backbone(pixels=sampler.pixels()[None]), sampler
 
-    def _completed(self, head: Graph, inputs: Arrays, sampler: ClipSampler) -> Arrays:
+    def _completed(self, inputs: Arrays, sampler: ClipSampler) -> Arrays:
         """A head names its inputs, and only the networks that give those are run."""
-        if self._motion and self._motion.feeds(head):
+        if self._motion and self._motion.feeds(self._head):
             inputs |= self._motion(**sampler.motion())
         for name, spec in self.card.preset.fused_inputs.items():
             inputs[name] = self._fused[name](pixels=sampler.pixels(spec)[None])["frames"]
         return inputs | self._constants
+
+
+def _first(batch: Arrays) -> Arrays:
+    return {name: rows[0] for name, rows in batch.items()}
 
 
 def _stamp(folder: Path) -> tuple[Path, bytes | None]:

@@ -9,6 +9,9 @@ from kinesight.specs.base import Spec
 
 FLOW_WH = (96, 72)
 GRID_WH = (48, 36)
+# Flow is summed up as histograms of so many directions, in so many cells.
+DIRECTIONS = 8
+CELLS_WH = (16, 12)
 
 _ROWS, _COLUMNS = np.mgrid[-1 : 1 : GRID_WH[1] * 1j, -1 : 1 : GRID_WH[0] * 1j]
 _AFFINE = np.dstack([np.ones_like(_ROWS), _COLUMNS, _ROWS]).astype(np.float32)
@@ -37,6 +40,11 @@ class CoarseFlow:
         flow = self._search.calc(before, after, None)  # type: ignore[call-overload]
         velocity = _halve(flow) / np.float32(FLOW_WH[0] * seconds)
         return np.dstack([velocity, _halve(before) / np.float32(255)])
+
+
+def at_rest(grey: np.ndarray) -> np.ndarray:
+    """The step of a picture in which nothing moves."""
+    return np.dstack([np.zeros((*GRID_WH[::-1], 2), np.float32), _halve(grey) / np.float32(255)])
 
 
 def without_camera(steps: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ _SLOWEST, _FASTEST = 0.035, 0.35
 _FULL_TEXTURE = 0.04
 # Spread over the whole picture, so that a still scene is seen whole.
 _RESTING_INTEREST = 2e-5
+_STILL_INTEREST = 0.01
 _MARGIN = 1.35
 _CLOSEST_ZOOM = 2
 
@@ -19,6 +20,11 @@ def interest(steps: np.ndarray) -> np.ndarray:
     down, across = np.gradient(steps[..., 2], axis=(1, 2))
     texture = np.minimum(np.sqrt(down * down + across * across) / _FULL_TEXTURE, 1)
     return np.clip(speed - _SLOWEST, 0, _FASTEST) * texture + _RESTING_INTEREST
+
+
+def are_still(steps: np.ndarray) -> np.ndarray:
+    """(N,): whether nothing surely moves in each step."""
+    return interest(steps).max(axis=(1, 2)) < _STILL_INTEREST
 
 
 def crop(

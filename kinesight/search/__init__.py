@@ -1,4 +1,4 @@
-"""Finds stored clips that look or move like a clip, or that fit a phrase."""
+"""Finds stored clips and moments that look or move like a clip, or that fit a phrase."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,8 @@ import numpy as np
 from kinesight.clips import Clip
 from kinesight.errors import NotFoundError
 from kinesight.features import Features
+from kinesight.sampling.chunks import chunks_touching
+from kinesight.sampling.snippets import MOMENT_TICKS
 from kinesight.search.index import Aspect, Match, SearchIndex
 from kinesight.search.vectors import look_vector, motion_vector, unit
 
@@ -14,9 +16,20 @@ __all__ = ["Aspect", "Match", "SearchIndex", "matches", "stored_vector"]
 
 
 def stored_vector(features: Features, clip: Clip, aspect: Aspect) -> np.ndarray:
-    if aspect == "look":
-        return look_vector(features.encoding(clip))
-    return motion_vector(features.motion(clip)["steps"])
+    """Of an extracted clip, or of any range of an extracted recording."""
+    try:
+        if aspect == "look":
+            return look_vector(features.encoding(clip))
+        return motion_vector(features.motion(clip)["steps"])
+    except NotFoundError:
+        if not features.preset.snippets:
+            raise
+    ticks = features.ticks(clip)
+    first = min(round(ticks.start / MOMENT_TICKS), ticks[-1] // MOMENT_TICKS) * MOMENT_TICKS
+    chunks = chunks_touching(range(first, ticks.stop), features.facts(clip.video_id).seconds)
+    parts = (range(max(first, chunk.start), min(ticks.stop, chunk.stop)) for chunk in chunks)
+    rows = [features.snippets(clip.video_id, part)[aspect] for part in parts]
+    return unit(np.concatenate(rows).mean(axis=0, dtype=np.float32))
 
 
 def matches(

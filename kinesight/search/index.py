@@ -1,4 +1,4 @@
-"""A copy of every extracted clip's vectors in one matrix. Delete its file, and it is rebuilt."""
+"""A copy of the vectors of all clips and moments in one matrix. Delete it, and it is rebuilt."""
 
 import hashlib
 import logging
@@ -23,19 +23,26 @@ import safetensors.numpy
 from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.errors import FormatError, NotFoundError
-from kinesight.features import Features, feature_key
-from kinesight.search.vectors import look_vector, motion_vector
+from kinesight.features import LONGEST_CLIP_TICKS, Features, feature_key
+from kinesight.sampling.snippets import MOMENT_TICKS
+from kinesight.search.vectors import look_vector, motion_vector, unit
+from kinesight.specs.base import Spec
 
 log = logging.getLogger("kinesight.index")
 Aspect = Literal["look", "motion"]
+# The ticks of a clip or moment, how it looks and how it moves.
+_Vectors = tuple[range, np.ndarray, np.ndarray]
 
-_VERSION = 1
+_VERSION = 2
 _ID_BYTES = 64
 _BLOCK_ROWS = 1024
 _VIDEOS_PER_SAVE = 5000
 # File systems round times, so a folder this young can change again and keep its time.
 _SETTLING_NANOSECONDS = 2 * 10**9
 _UNSETTLED = 0
+# A hit grows over the moments beside it, while they keep this share of its lead over the median.
+_KEPT_LEAD = 0.75
+_MOST_MOMENTS_EACH_WAY = 15
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,8 @@ class SearchIndex:
         self._touched: set[str] = set()
         self._loaded = False
         self.complete = threading.Event()
-        # A row for each clip: `video` (its id in ASCII), `ticks`, `look` and `motion`.
+        # A row for each clip or moment: `video` (its id in ASCII), `ticks`, `look`, `motion` and
+        # `is_moment`. A video's moments lie together, in order of time.
         self._rows: Arrays = {}
         self._stamps: dict[str, int] = {}
 
@@ -87,7 +95,7 @@ class SearchIndex:
         self.complete.set()
 
     def nearest(self, query: np.ndarray, aspect: Aspect) -> Iterator[Match]:
-        """Every clip, starting with the one most similar to a unit vector."""
+        """Every clip and run of moments, starting with the one most similar to a unit vector."""
         self._load()
         if touched := self._touched.copy():
             self._touched -= touched
@@ -99,8 +107,12 @@ class SearchIndex:
         matrix = rows[aspect]
         blocks = (matrix[at : at + _BLOCK_ROWS] for at in range(0, len(matrix), _BLOCK_ROWS))
         scores = np.concatenate([block.astype(np.float32) @ query for block in blocks])
-        for row in np.argsort(-scores, kind="stable"):
-            start, end = (rows["ticks"][row] / TICKS_PER_SECOND).tolist()
+        order, is_free = np.argsort(-scores, kind="stable"), np.ones(len(scores), bool)
+        median = scores[order[len(order) // 2]]
+        for row in (row for row in order if is_free[row]):
+            least = median + _KEPT_LEAD * (scores[row] - median)
+            first, last = (_grown(rows, row, way, scores, least, is_free) for way in (-1, 1))
+            start, end = (rows["ticks"][[first, last], [0, 1]] / TICKS_PER_SECOND).tolist()
             yield Match(Clip(rows["video"][row].tobytes().decode(), start, end), float(scores[row]))
 
     def _current_stamps(self) -> dict[str, int]:
@@ -126,27 +138,48 @@ class SearchIndex:
             self._rows = {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def _read_video(self, video_id: str) -> list[Arrays]:
+        """A clip so long that it is a recording is found by its moments, if it has them."""
         store, preset = self.features.store, self.features.preset
-        pattern = re.compile(rf".*/{re.escape(preset.backbone.key)}\.(\d+)-(\d+)\.safetensors")
-        rows = []
-        for match in filter(None, map(pattern.fullmatch, store.keys(f"features/{video_id}"))):
-            ticks = range(*map(int, match.groups()))
-            # After a failure, the write or repair that follows changes the stamp.
-            try:
-                steps = store.get_arrays(feature_key(video_id, preset.motion, ticks))["steps"]
-                rows.append(
-                    {
-                        "video": np.frombuffer(video_id.encode(), np.uint8),
-                        "ticks": np.array([ticks.start, ticks.stop]),
-                        "look": look_vector(store.get_arrays(match[0])).astype(np.float16),
-                        "motion": motion_vector(steps).astype(np.float16),
-                    }
-                )
-            except NotFoundError:
-                pass  # It is still being extracted, or has been deleted.
-            except FormatError as error:
-                log.warning("A clip is left out of the search: %s", error)
+        keys = list(store.keys(f"features/{video_id}"))
+        chunks, rows = _ranges(keys, preset.snippets), []
+        clips = _ranges(keys, preset.backbone)
+        clips = [ticks for ticks in clips if not chunks or len(ticks) <= LONGEST_CLIP_TICKS]
+        for read, ranges in ((self._read_clip, clips), (self._read_moments, chunks)):
+            for ticks in ranges:
+                # After a failure, the write or repair that follows changes the stamp.
+                try:
+                    rows += [
+                        {
+                            "video": np.frombuffer(video_id.encode(), np.uint8),
+                            "ticks": np.array([part.start, part.stop]),
+                            "look": look.astype(np.float16),
+                            "motion": motion.astype(np.float16),
+                            "is_moment": np.array(ranges is chunks),
+                        }
+                        for part, look, motion in read(video_id, ticks)
+                    ]
+                except NotFoundError:
+                    pass  # It is still being extracted, or has been deleted.
+                except FormatError as error:
+                    log.warning("A clip is left out of the search: %s", error)
         return rows
+
+    def _read_clip(self, video_id: str, ticks: range) -> Iterator[_Vectors]:
+        store, preset = self.features.store, self.features.preset
+        motion, encoding = (
+            store.get_arrays(feature_key(video_id, spec, ticks))
+            for spec in (preset.motion, preset.backbone)
+        )
+        yield ticks, look_vector(encoding), motion_vector(motion["steps"])
+
+    def _read_moments(self, video_id: str, chunk: range) -> Iterator[_Vectors]:
+        """A moment's picture is its first frame, so the next one's shows how it ends."""
+        assert self.features.preset.snippets
+        key = feature_key(video_id, self.features.preset.snippets, chunk)
+        stored = self.features.store.get_arrays(key)
+        for number, motion in enumerate(stored["motion"]):
+            look = unit(stored["look"][number : number + 2].mean(axis=0, dtype=np.float32))
+            yield chunk[number * MOMENT_TICKS :][:MOMENT_TICKS], look, motion
 
     def _load(self) -> None:
         with self._lock:
@@ -169,6 +202,34 @@ class SearchIndex:
             with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
                 safetensors.numpy.save_file(self._rows | arrays, Path(scratch, "index"))
                 Path(scratch, "index").replace(self._path)
+
+
+def _grown(
+    rows: Arrays, row: int, way: int, scores: np.ndarray, least: float, is_free: np.ndarray
+) -> int:
+    """The last moment of a hit in one direction. Those that it takes are no longer free."""
+    for _ in range(_MOST_MOMENTS_EACH_WAY if rows["is_moment"][row] else 0):
+        beside, (earlier, later) = row + way, sorted((row, row + way))
+        if not (
+            0 <= beside < len(scores)
+            and is_free[beside]
+            and rows["is_moment"][beside]
+            and rows["ticks"][earlier, 1] == rows["ticks"][later, 0]
+            and (rows["video"][beside] == rows["video"][row]).all()
+        ):
+            break
+        is_free[beside] = False  # Even a weak neighbour would only repeat this hit.
+        if scores[beside] < least:
+            break
+        row = beside
+    return row
+
+
+def _ranges(keys: list[str], spec: Spec | None) -> list[range]:
+    """The ticks for which a spec's features are stored, in order."""
+    pattern = re.compile(rf".*/{re.escape(spec.key if spec else '')}\.(\d+)-(\d+)\.safetensors")
+    found = (range(*map(int, each.groups())) for each in map(pattern.fullmatch, keys) if each)
+    return sorted(found, key=lambda ticks: (ticks.start, ticks.stop))
 
 
 def _folder_stamps(features: Path) -> dict[str, int]:

@@ -27,7 +27,9 @@ Side = Annotated[int, Field(ge=32, le=1600)]
 
 
 class TeacherSpec(Spec):
-    family: ClassVar[Literal["odf", "sdf", "idt", "person", "off", "pose", "thumbnails"]]
+    family: ClassVar[
+        Literal["odf", "sdf", "idt", "person", "off", "pose", "thumbnails", "snippets"]
+    ]
     # How many ticks before its own a row reaches back.
     history: ClassVar[int] = 0
     # Whether it keeps its pictures to the chunk's end, and so shares its detector's decoding.
@@ -279,6 +281,15 @@ class Thumbnails(TeacherSpec):
     name: Literal["thumbnails"] = "thumbnails"
     frames_per_second: Rate = 0.5
     frame_side: Side = 144
+
+
+class Snippets(TeacherSpec):
+    """Features by time, laid out by `kinesight.sampling.snippets`, and each moment's `motion`."""
+
+    family = "snippets"
+    history = 1
+    name: Literal["snippets"] = "snippets"
+    backbone: BackboneSpec = XCLIP_ONE_FRAME
 
 
 Teacher = Annotated[

@@ -131,5 +131,5 @@ def _specs_in_use(store: Store, versions: list[str]) -> list[Spec]:
     presets = list(PRESETS.values())
     for key in (f"models/{version}/{CARD_FILE}" for version in versions):
         presets.append(store.parse(key, store.get(key), ModelCard).preset)
-    any_clip = [Clip("")], Facts(1, 1, 1.0)
+    any_clip = [Clip("")], Facts(1, 1, 60.0)
     return [spec for preset in presets for spec, _ in Features(store, preset).wanted(*any_clip)]

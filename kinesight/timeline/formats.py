@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from kinesight.datasets.spreadsheets import spreadsheet_safe
@@ -18,6 +19,26 @@ def as_csv(timelines: Mapping[str, Sequence[Segment]]) -> str:
         for each in segments:
             path, label = map(spreadsheet_safe, (video, each.label))
             table.writerow([path, each.start, each.end, label, each.score])
+    return text.getvalue()
+
+
+def as_summary(timelines: Mapping[str, Sequence[Segment]], classes: Sequence[str]) -> str:
+    """A row for each video and class, also where the class was never found.
+
+    `subject` is empty, as a timeline is of the whole picture.
+    """
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["path", "label", "subject", "count", "total_seconds", "first_start"])
+    for video, segments in timelines.items():
+        by_label = defaultdict(list)
+        for each in segments:
+            by_label[each.label].append(each)
+        for label in classes:
+            own = by_label[label]
+            seconds = round(sum(each.end - each.start for each in own), 3)
+            first = min((each.start for each in own), default="")
+            table.writerow([*map(spreadsheet_safe, (video, label)), "", len(own), seconds, first])
     return text.getvalue()
 
 

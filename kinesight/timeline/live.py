@@ -8,7 +8,8 @@ from typing import Any
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UnavailableError, VideoError
 from kinesight.inference.predictor import Predictor
-from kinesight.timeline.segmenter import Segmenter
+from kinesight.timeline.decoder import Decoder, Span, Threshold, check_threshold
+from kinesight.timeline.recording import Scorer, scorer_for
 from kinesight.timeline.segments import Event
 from kinesight.video.reader import handover_seconds
 from kinesight.video.streams import Stream
@@ -17,38 +18,45 @@ _HURRY_LAG_SECONDS = 0.5
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 10
 
 
-def follow(predictor: Predictor, address: str) -> Iterator[dict[str, Any]]:
+def follow(
+    predictor: Predictor, address: str, threshold: Threshold = None
+) -> Iterator[dict[str, Any]]:
     """Yields `connected`, `start`, `end` and `disconnected` records, until Ctrl-C.
 
     A wrong address fails at once. A connection that has worked is tried again for ever.
     """
+    check_threshold(predictor.card, threshold)
     stream = Stream(address, predictor.settings)
     while True:
         with stream:
             yield _record(stream, "connected", time.time())
-            segmenter = Segmenter(predictor)
+            scorer = scorer_for(predictor, stream.name, live=True)
+            decoder, stopped = Decoder(predictor.card, threshold, live=True), False
             try:
-                yield from (_action(stream, event) for event in _events(stream, segmenter))
+                for spans in _spans(stream, scorer):
+                    yield from (_action(stream, event) for event in decoder.add(spans))
             except KeyboardInterrupt:
-                yield from (_action(stream, event) for event in segmenter.finish())
-                return
+                stopped = True
+            last = decoder.add(scorer.finish()) + decoder.finish()
+            yield from (_action(stream, event) for event in last)
+        if stopped:
+            return
         yield _record(stream, "disconnected", time.time())
         if stream.is_recording and not stream.broke:
             return
         stream = _reconnect(predictor, address)
 
 
-def _events(stream: Stream, segmenter: Segmenter) -> Iterator[Event]:
+def _spans(stream: Stream, scorer: Scorer) -> Iterator[list[Span]]:
     shown = None
     for live in stream.frames():
         if shown is not None:
             # Dropped frames leave a gap, which the last frame fills.
             until = handover_seconds(shown.seconds, live.frame.seconds) * TICKS_PER_SECOND
-            while segmenter.ticks <= until:
-                hurry = live.lag_seconds > _HURRY_LAG_SECONDS or segmenter.ticks + 1 <= until
-                yield from segmenter.add(shown, hurry=hurry)
+            while scorer.ticks <= until:
+                hurry = live.lag_seconds > _HURRY_LAG_SECONDS or scorer.ticks + 1 <= until
+                yield scorer.add(shown, hurry=hurry)
         shown = live.frame
-    yield from segmenter.finish()
 
 
 def _reconnect(predictor: Predictor, address: str) -> Stream:

@@ -1,9 +1,11 @@
-"""How well timelines match the truth, and the threshold for a wanted rate of false alarms."""
+"""How well timelines match the truth."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,94 +13,135 @@ from kinesight.timeline.segments import Segment
 
 _MATCHING_OVERLAP = 0.5
 
+Figures = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Recording:
-    """Segments of one video. Time that no true segment covers is quiet."""
+    """Segments of one video. Scored time that no true segment covers is quiet."""
 
     seconds: float
     truth: Sequence[Segment]
     found: Sequence[Segment]
+    name: str = ""
+    video_id: str = ""
+    unscored: Sequence[tuple[float, float]] = ()
+
+    @property
+    def scored_seconds(self) -> float:
+        return self.seconds - sum(end - start for start, end in self.unscored)
+
+    def without(self, spans: Sequence[tuple[float, float]]) -> Self:
+        """The same with these spans of seconds left unscored, and cut out of the segments."""
+        holes = [(s.start, s.end) for s in _joined([Segment(*span, "", 0) for span in spans])]
+        edges = np.array([0, *np.ravel(holes), self.seconds]).reshape(-1, 2)
+
+        def cut(segments: Sequence[Segment]) -> list[Segment]:
+            return [
+                replace(each, start=max(each.start, start), end=min(each.end, end))
+                for each in segments
+                for start, end in edges[
+                    (edges[:, 0] < each.end) & (edges[:, 1] > each.start)
+                ].tolist()
+                if start < end
+            ]
+
+        return replace(self, truth=cut(self.truth), found=cut(self.found), unscored=holes)
 
 
 @dataclass(frozen=True)
-class TimelineScores:
-    hours: float
-    events: int
-    frame_accuracy: float
-    segment_f1: float | None
-    event_recall: float | None
-    false_alarms: int
-    false_alarms_per_hour: float
-    false_alarms_per_hour_interval: tuple[float, float]
+class _Outcome:
+    """Of a true event, or with no `delay` and `is_event` false, of a false alarm.
 
-
-@dataclass(frozen=True)
-class Threshold:
-    """A threshold's results on the validation clips. `per_hour_high` is a 95% upper bound."""
-
-    value: float
-    recall: float | None
-    hours: float
-    false_alarms: int
-    per_hour_high: float
-
-
-def score_timelines(recordings: Sequence[Recording]) -> TimelineScores:
-    """A false alarm overlaps no true segment of its label. An event is recalled if one does."""
-    seconds = sum(recording.seconds for recording in recordings)
-    right_seconds = 0.0
-    events = found = matched = recalled = alarms = 0
-    for recording in recordings:
-        truth = _joined(recording.truth)
-        overlaps = np.array([[_overlap(t, f) for f in recording.found] for t in truth])
-        overlaps = overlaps.reshape(len(truth), len(recording.found))
-        right_seconds += _seconds_agreed(recording)
-        events, found = events + len(truth), found + len(recording.found)
-        # Segments of one label never overlap, so above an IoU of 0.5 each has one match at most.
-        matched += int((overlaps >= _MATCHING_OVERLAP).any(axis=1).sum())
-        recalled += int(overlaps.any(axis=1).sum())
-        alarms += int((~overlaps.any(axis=0)).sum())
-    hours = seconds / 3600
-    low, high = poisson_interval(alarms)
-    return TimelineScores(
-        hours=hours,
-        events=events,
-        frame_accuracy=right_seconds / seconds,
-        segment_f1=2 * matched / (events + found) if events + found else None,
-        event_recall=recalled / events if events else None,
-        false_alarms=alarms,
-        false_alarms_per_hour=alarms / hours,
-        false_alarms_per_hour_interval=(low / hours, high / hours),
-    )
-
-
-def threshold_for(
-    per_hour: float,
-    scores: np.ndarray,
-    truth: np.ndarray,
-    seconds: np.ndarray,
-    *,
-    window_seconds: float,
-    background: int | None,
-    multi_label: bool = False,
-) -> Threshold:
-    """The lowest threshold at which validation clips raise at most `per_hour` false alarms.
-
-    scores and truth: (clips, classes). seconds: (clips,). `background` is the quiet class's index.
+    `delay` is from the event's start to that of the first segment of its label that overlaps it.
     """
-    truth = np.asarray(truth, bool)
-    is_action = np.arange(scores.shape[1]) != background
-    reported = is_action & (multi_label | (scores == scores.max(axis=1, keepdims=True)))
-    wrong = np.sort(scores[reported & ~truth])[::-1]
-    # A clip was scored once, so however long it is, it stands for one window.
-    hours = float(np.minimum(seconds, window_seconds).sum()) / 3600
-    allowed = math.floor(per_hour * hours + 1e-9)
-    value = float(wrong[allowed]) + 1e-6 if allowed < len(wrong) else 0.0
-    alarms = int((wrong >= value).sum())
-    caught = (reported & (scores >= value))[truth & is_action]
-    recall = float(caught.mean()) if caught.size else None
-    return Threshold(value, recall, hours, alarms, poisson_interval(alarms)[1] / hours)
+
+    recording: Recording
+    segment: Segment
+    is_event: bool
+    delay: float | None = None
+    is_matched: bool = False
+    seconds_found: float = 0
+
+
+def score_timelines(recordings: Sequence[Recording]) -> Figures:
+    """A false alarm overlaps no true segment of its label. An event is recalled if one does."""
+    seconds = sum(recording.scored_seconds for recording in recordings)
+    outcomes = [outcome for recording in recordings for outcome in _outcomes(recording)]
+    by_label = defaultdict(list)
+    for outcome in outcomes:
+        by_label[outcome.segment.label].append(outcome)
+    whole, hours = _rates(outcomes, seconds), seconds / 3600
+    segments = whole["events"] + sum(len(recording.found) for recording in recordings)
+    low, high = poisson_interval(whole["false_alarms"])
+    return {
+        "hours": hours,
+        "frame_accuracy": sum(map(seconds_agreed, recordings)) / seconds,
+        "segment_f1": 2 * sum(o.is_matched for o in outcomes) / segments if segments else None,
+        "event_recall": whole.pop("recall"),
+        **whole,
+        "false_alarms_per_hour_interval": [low / hours, high / hours],
+        "classes": {label: _rates(by_label[label], seconds) for label in sorted(by_label)},
+        "mistakes": [_mistake(outcome) for outcome in outcomes if outcome.delay is None],
+    }
+
+
+def baselines(recordings: Sequence[Recording]) -> Figures:
+    """The frame accuracy of the empty timeline, and of the best one that never changes."""
+    seconds = sum(recording.scored_seconds for recording in recordings)
+    held: Counter[frozenset[str]] = Counter()
+    for recording in recordings:
+        held.update(_seconds_by_labels(recording.truth, (), recording))
+    best = max(time for labels, time in held.items() if len(labels) <= 1)
+    return {"empty_accuracy": held[frozenset()] / seconds, "majority_accuracy": best / seconds}
+
+
+def seconds_agreed(recording: Recording) -> float:
+    """For how long the labels found are exactly the true ones."""
+    return _seconds_by_labels(recording.truth, recording.found, recording)[frozenset()]
+
+
+def _outcomes(recording: Recording) -> Iterator[_Outcome]:
+    found = recording.found
+    starts, ends = (np.array([getattr(each, edge) for each in found]) for edge in ("start", "end"))
+    labels, is_real = np.array([each.label for each in found], object), np.zeros(len(found), bool)
+    for event in _joined(recording.truth):
+        shared = np.minimum(ends, event.end) - np.maximum(starts, event.start)
+        hits = np.flatnonzero((shared > 0) & (labels == event.label))
+        is_real[hits] = True
+        unions = np.maximum(ends[hits], event.end) - np.minimum(starts[hits], event.start)
+        delay = max(0.0, float(starts[hits].min()) - event.start) if len(hits) else None
+        # Segments of one label never overlap, so above an IoU of 0.5 each has one match at most.
+        is_matched = bool((shared[hits] / unions >= _MATCHING_OVERLAP).any())
+        yield _Outcome(recording, event, True, delay, is_matched, float(shared[hits].sum()))
+    yield from (_Outcome(recording, found[at], False) for at in np.flatnonzero(~is_real).tolist())
+
+
+def _rates(outcomes: Sequence[_Outcome], seconds: float) -> Figures:
+    events = [outcome for outcome in outcomes if outcome.is_event]
+    delays = [event.delay for event in events if event.delay is not None]
+    lasted = sum(event.segment.end - event.segment.start for event in events)
+    alarms = len(outcomes) - len(events)
+    return {
+        "events": len(events),
+        "recall": len(delays) / len(events) if events else None,
+        "time_recall": sum(event.seconds_found for event in events) / lasted if lasted else None,
+        "delay_seconds": median(delays) if delays else None,
+        "false_alarms": alarms,
+        "false_alarms_per_hour": alarms * 3600 / seconds,
+    }
+
+
+def _mistake(outcome: _Outcome) -> Figures:
+    recording, segment = outcome.recording, outcome.segment
+    return {
+        "kind": "miss" if outcome.is_event else "false_alarm",
+        "video_id": recording.video_id,
+        "name": recording.name,
+        "label": segment.label,
+        "start": segment.start,
+        "end": segment.end,
+    }
 
 
 def poisson_interval(count: int) -> tuple[float, float]:
@@ -118,14 +161,6 @@ def _mean_with(count: int, chance: float) -> float:
     return mean
 
 
-def _overlap(one: Segment, other: Segment) -> float:
-    """Intersection over union, for segments of one label."""
-    shared = min(one.end, other.end) - max(one.start, other.start)
-    if shared <= 0 or one.label != other.label:
-        return 0.0
-    return shared / (max(one.end, other.end) - min(one.start, other.start))
-
-
 def _joined(segments: Sequence[Segment]) -> list[Segment]:
     """Ranges of one label that touch are one event: no timeline could tell them apart."""
     joined: list[Segment] = []
@@ -137,18 +172,21 @@ def _joined(segments: Sequence[Segment]) -> list[Segment]:
     return joined
 
 
-def _seconds_agreed(recording: Recording) -> float:
-    """For how long the labels found are exactly the true ones."""
+def _seconds_by_labels(
+    truth: Sequence[Segment], found: Sequence[Segment], recording: Recording
+) -> dict[frozenset[str], float]:
+    """For how much of the scored time each set of labels is in one list and not in the other."""
     changes = [
-        (min(instant, recording.seconds), segment.label, sign * side)
-        for side, segments in ((1, _joined(recording.truth)), (-1, _joined(recording.found)))
+        (min(instant, recording.seconds), segment.label)
+        for segments in (_joined(truth), _joined(found))
         for segment in segments
-        for instant, sign in ((segment.start, 1), (segment.end, -1))
+        for instant in (segment.start, segment.end)
     ]
-    balance: Counter[str] = Counter()
-    agreed = previous = 0.0
-    for instant, label, change in sorted(changes):
-        agreed += 0 if any(balance.values()) else instant - previous
-        balance[label] += change
-        previous = instant
-    return agreed + recording.seconds - previous
+    seconds: dict[frozenset[str], float] = defaultdict(float)
+    seconds[frozenset()] = recording.scored_seconds - recording.seconds
+    differing, previous = frozenset[str](), 0.0
+    for instant, label in sorted(changes):
+        seconds[differing] += instant - previous
+        differing, previous = differing ^ {label}, instant
+    seconds[differing] += recording.seconds - previous
+    return seconds

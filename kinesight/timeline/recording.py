@@ -2,27 +2,41 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from kinesight.clips import TICKS_PER_SECOND, ticks_between
+from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
+from kinesight.inference.model_card import ModelCard
 from kinesight.inference.predictor import Predictor
-from kinesight.timeline.segmenter import Segmenter, SegmenterState
-from kinesight.timeline.segments import Event, Segment
-from kinesight.video import Source, open_video
+from kinesight.sampling.chunks import chunks_touching
+from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold, ended
+from kinesight.timeline.segments import Segment, Timeline
+from kinesight.timeline.temporal import TemporalScorer, TemporalState
+from kinesight.timeline.windows import WindowScorer, WindowState
+from kinesight.video import Source, Video, open_video
+
+if TYPE_CHECKING:
+    from kinesight.features import Features
+
+Scorer = WindowScorer | TemporalScorer
+OnFraction = Callable[[float], None] | None
 
 
 class PartialTimeline(BaseModel):
-    """The segments that have ended, and where to go on: None once the video has ended too."""
+    """Where a timeline has got to. A bookmark of another release's form starts it again."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    ended: list[Segment] = []
+    scorer: Annotated[WindowState | TemporalState, Field(discriminator="kind")] | None = None
+    decoder: DecoderState = DecoderState()
 
-    segments: list[Segment] = []
-    segmenter: SegmenterState | None = Field(
-        default=SegmenterState(), validation_alias="tracker", serialization_alias="tracker"
-    )
+
+def scorer_for(predictor: Predictor, name: str, *, live: bool = False) -> Scorer:
+    if predictor.temporal:
+        return TemporalScorer(predictor.temporal, live=live)
+    return WindowScorer(predictor, name)
 
 
 def timeline(
@@ -30,15 +44,24 @@ def timeline(
     source: Source,
     *,
     name: str | None = None,
-    on_progress: Callable[[float], None] | None = None,
-) -> list[Segment]:
+    threshold: Threshold = None,
+    on_progress: OnFraction = None,
+) -> Timeline:
     """The actions in a video of any length, in order. `on_progress` gets the fraction done.
 
-    >>> timeline(Predictor.load("model"), "hallway.mp4")
+    >>> timeline(Predictor.load("model"), "hallway.mp4", threshold={"fall": 0.3})
     [Segment(start=3.2, end=6.067, label='walk', score=0.94)]
     """
-    nothing_yet = PartialTimeline()
-    return extended(nothing_yet, predictor, source, name=name, on_progress=on_progress).segments
+    found = extended(
+        PartialTimeline(),
+        predictor,
+        source,
+        name=name,
+        threshold=threshold,
+        on_progress=on_progress,
+    )
+    assert isinstance(found, Timeline)
+    return found
 
 
 def extended(
@@ -47,30 +70,75 @@ def extended(
     source: Source,
     *,
     name: str | None = None,
+    threshold: Threshold = None,
     stop_after_seconds: float = math.inf,
-    on_progress: Callable[[float], None] | None = None,
-) -> PartialTimeline:
+    on_progress: OnFraction = None,
+) -> PartialTimeline | Timeline:
     """Processes at least a second more of video. Where it pauses does not change the result."""
-    if not so_far.segmenter:
-        return so_far
-    deadline, segments = time.monotonic() + stop_after_seconds, list(so_far.segments)
+    deadline, so_far = time.monotonic() + stop_after_seconds, so_far.model_copy(deep=True)
+    decoder = Decoder(predictor.card, threshold, state=so_far.decoder)
     with open_video(source, name=name, settings=predictor.settings) as video:
-        total = len(ticks_between(None, None, video.seconds))
-        frames = video.at_ticks(range(so_far.segmenter.first_needed_tick, total), verify=True)
-        segmenter = Segmenter.resumed(predictor, so_far.segmenter, frames)
-        for frame in frames:
-            segments += _ended(segmenter.add(frame))
-            if segmenter.ticks % TICKS_PER_SECOND and segmenter.ticks < total:
-                continue
-            if on_progress:
-                on_progress(segmenter.ticks / total)
-            if segmenter.ticks < total and time.monotonic() >= deadline:
-                return PartialTimeline(segments=segments, segmenter=segmenter.state())
-    segments += _ended(segmenter.finish())
-    segments.sort(key=lambda segment: segment.start)
-    clipped = [replace(each, end=min(each.end, round(video.seconds, 3))) for each in segments]
-    return PartialTimeline(segments=clipped, segmenter=None)
+        scorer, total = scorer_for(predictor, video.name), _ticks(video)
+        for spans in _scored(scorer, video, so_far.scorer):
+            so_far.ended += ended(decoder.add(spans))
+            if on_progress and (scorer.ticks % TICKS_PER_SECOND == 0 or scorer.ticks == total):
+                on_progress(scorer.ticks / total)
+            can_pause = scorer.ticks % scorer.pause_ticks == 0 and scorer.ticks < total
+            if can_pause and time.monotonic() >= deadline:
+                so_far.scorer = scorer.state()
+                return so_far
+        return _finished(so_far.ended, decoder, video.seconds)
 
 
-def _ended(events: list[Event]) -> list[Segment]:
-    return [event.segment for event in events if event.kind == "end"]
+def video_spans(predictor: Predictor, video: Video, *, live: bool = False) -> Iterator[Span]:
+    for spans in _scored(scorer_for(predictor, video.name, live=live), video):
+        yield from spans
+
+
+def stored_spans(
+    predictor: Predictor, features: "Features", video_id: str, *, live: bool = False
+) -> Iterator[Span]:
+    """As `video_spans`, for a temporal model and an extracted video, decoding nothing."""
+    assert predictor.temporal
+    scorer, facts = TemporalScorer(predictor.temporal, live=live), features.facts(video_id)
+    for chunk in chunks_touching(facts.ticks(Clip(video_id)), facts.seconds):
+        yield from scorer.add_features(features.snippets(video_id, chunk), chunk.stop)
+    yield from scorer.finish()
+
+
+def decoded(
+    spans: Iterable[Span],
+    card: ModelCard,
+    seconds: float,
+    thresholds: Sequence[Threshold],
+    *,
+    live: bool = False,
+) -> list[Timeline]:
+    """A video's timeline at each threshold, from one pass of the model."""
+    decoders = [(Decoder(card, each, live=live), list[Segment]()) for each in thresholds]
+    for span in spans:
+        for decoder, segments in decoders:
+            segments += ended(decoder.add([span]))
+    return [_finished(segments, decoder, seconds) for decoder, segments in decoders]
+
+
+def _scored(
+    scorer: Scorer, video: Video, state: WindowState | TemporalState | None = None
+) -> Iterator[list[Span]]:
+    """The spans that each further tick settles, and then the last ones."""
+    first = state.first_needed_tick if state else 0
+    frames = video.at_ticks(range(first, _ticks(video)), verify=True)
+    if state:
+        scorer.resume(state, frames)  # type: ignore[arg-type]  # The same model made the state.
+    yield from map(scorer.add, frames)
+    yield scorer.finish()
+
+
+def _ticks(video: Video) -> int:
+    return len(ticks_between(None, None, video.seconds))
+
+
+def _finished(segments: list[Segment], decoder: Decoder, seconds: float) -> Timeline:
+    segments = sorted([*segments, *ended(decoder.finish())], key=lambda segment: segment.start)
+    last, unknown = round(seconds, 3), round(decoder.state.unknown_ticks / TICKS_PER_SECOND, 3)
+    return Timeline([replace(s, end=min(s.end, last)) for s in segments], min(unknown, last))

@@ -1,6 +1,6 @@
 """Merges the labels of single ticks into segments, as they come."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +16,14 @@ class Segment:
     end: float
     label: str
     score: float
+
+
+class Timeline(list[Segment]):
+    """Segments in order. In `unknown_seconds` the video showed none of the model's classes."""
+
+    def __init__(self, segments: Iterable[Segment] = (), unknown_seconds: float = 0.0) -> None:
+        super().__init__(segments)
+        self.unknown_seconds = unknown_seconds
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,8 @@ class Run:
 class Merger:
     """Drops flickers and bridges pauses. Unless `overlapping`, one label holds at a time."""
 
-    def __init__(self, *, overlapping: bool) -> None:
-        self._overlapping = overlapping
+    def __init__(self, *, overlapping: bool, shortest_ticks: int = SHORTEST_TICKS) -> None:
+        self._overlapping, self._shortest_ticks = overlapping, shortest_ticks
         self.runs: dict[str, Run] = {}
 
     def add(self, tick: int, scores: Mapping[str, float]) -> Iterator[Event]:
@@ -56,7 +64,7 @@ class Merger:
         for label, score in scores.items():
             run = self.runs.setdefault(label, Run(label, tick))
             run.stop, run.ticks, run.score_sum = tick + 1, run.ticks + 1, run.score_sum + score
-            if run.ticks == SHORTEST_TICKS:
+            if run.ticks == self._shortest_ticks:
                 if not self._overlapping:
                     yield from self._give_way_to(run)
                 yield run.event("start")
@@ -73,5 +81,5 @@ class Merger:
 
     def _close(self, run: Run) -> Iterator[Event]:
         del self.runs[run.label]
-        if run.ticks >= SHORTEST_TICKS:
+        if run.ticks >= self._shortest_ticks:
             yield run.event("end")

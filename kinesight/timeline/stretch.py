@@ -7,7 +7,7 @@ import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.inference.predictor import Predictor
-from kinesight.sampling.clip_sampler import Views
+from kinesight.sampling.clip_sampler import ClipSampler, Views
 from kinesight.timeline.segments import SHORTEST_TICKS
 from kinesight.video import Frame
 
@@ -79,8 +79,8 @@ class Stretch:
         state.settled_up_to = settled
 
     def _vote(self, window: range) -> Vote:
-        scores = self._predictor.scores(self._predictor.sampler(window, self._views))
-        return Vote(window.start, window.stop, scores.tolist())
+        sampler = self._predictor.sampler(window, self._views)
+        return Vote(window.start, window.stop, window_scores(self._predictor, sampler))
 
     def _smoothed(self, tick: int) -> np.ndarray:
         """The mean of the windows' scores, weighted by the tick's distance from their edges."""
@@ -91,5 +91,11 @@ class Stretch:
         return np.average([vote.scores for vote in votes], 0, np.maximum(depths, 0))
 
 
+def window_scores(predictor: Predictor, sampler: ClipSampler) -> list[float]:
+    """Each class's probability and, last, the familiarity, which is smoothed along with them."""
+    outputs = predictor.sampled_outputs(sampler)
+    return [*outputs["scores"].tolist(), float(outputs.get("familiarity", 1))]
+
+
 def _differ(one: Vote, other: Vote) -> bool:
-    return bool(np.abs(np.subtract(one.scores, other.scores)).max() > _NOTABLE_CHANGE)
+    return bool(np.abs(np.subtract(one.scores, other.scores)[:-1]).max() > _NOTABLE_CHANGE)

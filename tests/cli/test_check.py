@@ -111,7 +111,10 @@ def test_stretches_between_ranges_count_as_background(folder):
     file = labels(folder, "\n".join(["path,label,split,start,end", *lines, *marked]))
     loaded = load_data(file, background="idle")
     added = [(e.name, e.labels, e.split, e.clip.start, e.clip.end) for e in loaded.examples[6:]]
-    assert added == [("a.avi", ("Idle",), "test", 1.25, 2.25)]
+    assert ("a.avi", ("Idle",), "test", 1.25, 2.25) in added
+    # Marking one stretch does not cost a video the rest of its background.
+    assert {(name, start) for name, _, _, start, _ in added} >= {("c.avi", 1.25)}
+    assert {name for name, *_ in added} == {"a.avi", "c.avi"}
     assert loaded.background == "Idle"
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from kinesight.arrays import Arrays
 from kinesight.errors import DataError
+from kinesight.inference import model_card
 from kinesight.sampling.flow import GRID_WH
 from kinesight_trainer.pathway.model import MotionPathway
 from kinesight_worker.networks.blueprint import Blueprint
@@ -22,6 +23,19 @@ def export_pathway(pathway: MotionPathway, path: Path) -> None:
     export_onnx(
         Blueprint(pathway, {"steps": steps}, outputs, free_axes, int8=False, batched=False), path
     )
+
+
+def export_temporal(encoder: nn.Module, head: nn.Module, snippet: Arrays, folder: Path) -> None:
+    """`snippet` has the stored features of any one snippet. Both graphs take any number."""
+    examples = {"histograms": snippet["histograms"].repeat(2, axis=0)} | {
+        name: snippet[name].astype(np.float32).repeat(2, axis=0) for name in ("look", "appearance")
+    }
+    [embeddings] = encoder.eval()(*map(torch.tensor, examples.values()))
+    encoding = Blueprint(encoder, examples, ("embeddings",), int8=False)
+    export_onnx(encoding, folder / model_card.MOTION_FILE)
+    inputs, outputs = embeddings.detach().numpy(), ("scores", "live_scores", "familiarity")
+    scoring = Blueprint(head, {"embeddings": inputs}, outputs, int8=False)
+    export_onnx(scoring, folder / model_card.HEAD_FILE)
 
 
 def export_head(head: nn.Module, inputs: Arrays, path: Path) -> None:

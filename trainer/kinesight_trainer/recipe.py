@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from kinesight.clips import TaskName
+from kinesight.clips import Method, TaskName
 from kinesight.presets import Preset
 from kinesight.specs.backbones import VIDEO_NETWORKS, BackboneSpec, FeatureFiles
 
@@ -122,6 +122,8 @@ Network = Annotated[RidgeNetwork | PaperNetwork | PyramidNetwork, Field(discrimi
 class Recipe(_Choices):
     preset: Preset = Preset()
     network: Network = RidgeNetwork()
+    # `network` is that of the windows method.
+    method: Method = "auto"
     # How much the teachers count beside the labels. At 0 the served model owes them nothing.
     alpha: NonNegativeFloat = 1.0
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -130,10 +132,19 @@ class Recipe(_Choices):
     background: str | None = None
     false_alarms_per_hour: NonNegativeFloat | None = None
 
+    @property
+    def can_be_temporal(self) -> bool:
+        return bool(self.preset.snippets) and not self.preset.fused and self.network.name == "ridge"
+
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         backbone = self.preset.backbone
         if isinstance(backbone, FeatureFiles) and self.false_alarms_per_hour is not None:
             raise ValueError("features from files give no timelines, and so no false-alarm rate")
+        if self.method == "temporal" and not self.can_be_temporal:
+            raise ValueError(
+                "a temporal model needs one X-CLIP or timm backbone that sees whole pictures, "
+                "and no other network"
+            )
         self.network.check_backbone(backbone)
         return self

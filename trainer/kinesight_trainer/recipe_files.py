@@ -26,8 +26,10 @@ def read_recipe(preset: str | None = None, file: str | Path | None = None, **fla
         raise UsageError(f'{file} builds on the preset "{named}", and --preset says "{preset}".')
     network = PaperNetwork() if named == "paper" else RidgeNetwork()
     base = preset_named(named).model_dump() | {"network": network.model_dump()}
+    if "network" in written:  # Whoever names a network wants that one.
+        base["method"] = "windows"
     table = _over(base, written) | {name: flag for name, flag in flags.items() if flag is not None}
-    extraction = {name: table.pop(name) for name in Preset.model_fields}
+    extraction = {name: table.pop(name) for name in Preset().model_dump()}
     try:
         return Recipe.model_validate(table | {"preset": extraction})
     except ValidationError as error:

@@ -1,6 +1,5 @@
 """From stored features to a model folder."""
 
-import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -49,14 +48,12 @@ def train(
     settings: Settings,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Outcome:
-    """Writes the model and its metrics into `folder`. Test clips are only ever scored.
+    """Writes the model into `folder`. Test clips are only ever scored.
 
     Each example has its split. `graphs` are the exported backbones, by their names in the folder.
     """
-    labelled, unlabelled, test = _divide(examples)
-    task = Task.of(labelled, recipe.task)
-    if recipe.background is not None and recipe.background not in task.classes:
-        raise DataError(f'No training clip has the background label "{recipe.background}".')
+    labelled, unlabelled, test = divide(examples)
+    task = task_of(labelled, recipe)
     marked = recipe.network.needs_validation_set or any(e.split == "val" for e in labelled)
     folds = marked_fold(labelled) if marked else every_fold(labelled, recipe.seed)
     labels, fitted = Labels(task, task.truth(labelled), folds), labelled + unlabelled
@@ -87,25 +84,60 @@ def train(
     )
 
     on_stage("Scoring the test clips")
-    tested, unknown_share = _tested(test, models.by_name["probe"], features, folder, settings)
+    frames = torch.tensor(np.array([features.encoding(e.clip)["frames"] for e in test]))
+    probe = models.by_name["probe"].head({"frames": frames})["scores"].numpy()
+    outcome = tested_outcome(card, examples, probe, thresholds, features, folder, settings)
+    outcome.metrics.update(
+        validation=validation.figures(task, thresholds),
+        fell_back_to_probe=models.fell_back_to_probe,
+        false_alarms=alarms,
+        details={"pathway": curves} | models.details,
+    )
+    return replace(outcome, validation=validation)
+
+
+def tested_outcome(
+    card: model_card.ModelCard,
+    examples: Sequence[Example],
+    probe_scores: np.ndarray,
+    thresholds: Mapping[str, Sequence[float]],
+    features: Features,
+    folder: Path,
+    settings: Settings,
+) -> Outcome:
+    """Scores the test clips with the model in `folder`. It has no figures of validation yet."""
+    labelled, unlabelled, test = divide(examples)
+    task, predictor = Task(card.task, card.classes), Predictor(folder, settings.with_threads(1))
+    served = stored_outputs(predictor, features, test, exact=False, threads=settings.threads)
+    scores = {"probe": probe_scores, "rgb_only": served["scores"]}
+    if card.has_exact:
+        scores["exact"] = stored_scores(
+            predictor, features, test, exact=True, threads=settings.threads
+        )
+    tested = Scored(test, scores)
     metrics = {
         "model": card.version,
         "task": task.name,
+        "method": "temporal" if card.has_temporal else "windows",
         "clips": {"labelled": len(labelled), "unlabelled": len(unlabelled), "test": len(test)},
         "test": tested.figures(task, thresholds),
-        "validation": validation.figures(task, thresholds),
-        "leak_free_test": _leak_free(tested, fitted).figures(task, thresholds),
-        "unknown_test_share": unknown_share,
-        "fell_back_to_probe": models.fell_back_to_probe,
-        "false_alarms": alarms,
-        "details": {"pathway": curves} | models.details,
-        "recipe": recipe.model_dump(mode="json"),
+        "validation": None,
+        "leak_free_test": _leak_free(tested, labelled + unlabelled).figures(task, thresholds),
+        "unknown_test_share": float(np.mean(served["familiarity"] < 0)),
+        "fell_back_to_probe": False,
+        "false_alarms": None,
     }
-    (folder / model_card.METRICS_FILE).write_text(json.dumps(metrics, indent=2))
-    return Outcome(card, task, metrics, validation, tested)
+    return Outcome(card, task, metrics, Scored([], {"rgb_only": np.empty(0)}), tested)
 
 
-def _divide(examples: Sequence[Example]) -> tuple[list[Example], list[Example], list[Example]]:
+def task_of(labelled: list[Example], recipe: Recipe) -> Task:
+    task = Task.of(labelled, recipe.task)
+    if recipe.background is not None and recipe.background not in task.classes:
+        raise DataError(f'No training clip has the background label "{recipe.background}".')
+    return task
+
+
+def divide(examples: Sequence[Example]) -> tuple[list[Example], list[Example], list[Example]]:
     """Labelled, unlabelled and test clips, sorted so that the order of rows has no effect."""
     fitted = [example for example in examples if example.split != "test"]
     fitted.sort(key=lambda e: (e.clip.video_id, e.clip.start or 0, e.clip.end or 0))
@@ -158,22 +190,6 @@ def _validation_scores(
         for name, model in models.items()
     }
     return Scored(labelled, scores).rows(np.flatnonzero(labels.validating).tolist())
-
-
-def _tested(
-    test: list[Example], probe: Fitted, features: Features, folder: Path, settings: Settings
-) -> tuple[Scored, float]:
-    """The test clips' scores, and the share of them that the served model calls unknown."""
-    frames = torch.tensor(np.array([features.encoding(e.clip)["frames"] for e in test]))
-    scores = {"probe": probe.head({"frames": frames})["scores"].numpy()}
-    predictor = Predictor(folder, settings.with_threads(1))
-    served = stored_outputs(predictor, features, test, exact=False, threads=settings.threads)
-    scores["rgb_only"] = served["scores"]
-    if predictor.card.has_exact:
-        scores["exact"] = stored_scores(
-            predictor, features, test, exact=True, threads=settings.threads
-        )
-    return Scored(test, scores), float(np.mean(served["familiarity"] < 0))
 
 
 def _leak_free(tested: Scored, fitted: list[Example]) -> Scored:

@@ -10,15 +10,14 @@ import numpy as np
 
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
-from kinesight.features import Features
 from kinesight.inference.model_card import CARD_FILE
 from kinesight.settings import Settings
 from kinesight.storage.files import replacing
-from kinesight.store import Store
 from kinesight_trainer.data.batches import cross_validation
 from kinesight_trainer.recipe import Recipe
 from kinesight_workflows.dataset import extracted, grouped
-from kinesight_workflows.fit import fit_model, prepared
+from kinesight_workflows.fit import fit_model
+from kinesight_workflows.methods import Fitter, candidates
 from kinesight_workflows.progress import OnProgress, Progress
 
 SUMMARY_FILE = "summary.json"
@@ -28,8 +27,7 @@ def fold_datasets(
     dataset: Dataset, count: int, recipe: Recipe, settings: Settings, on_progress: OnProgress
 ) -> Iterator[tuple[str, Dataset]]:
     """Every group is tested once. Any split that the labels give is set aside."""
-    prepared(dataset, recipe, settings)
-    features = Features(Store(settings.store_url), recipe.preset)
+    features = Fitter(settings, on_progress).features(candidates(dataset, recipe, settings)[1][0])
     # Clips that are marked test would get no group, and their scenes would then cross the folds.
     dataset = replace(dataset, examples=[replace(e, split=None) for e in dataset.examples])
     dataset = grouped(extracted(dataset, features, settings, on_progress), features, on_progress)
@@ -51,21 +49,30 @@ def fit_each(
     """Writes an ordinary model folder for each, and the summary that it returns."""
     if (out / SUMMARY_FILE).exists() and not any(out.glob(f"*/{CARD_FILE}")):
         raise UsageError(f"{out / SUMMARY_FILE} is not Kinesight's: choose another --out.")
-    runs, left_out = {}, 0
+    runs, timelines, left_out = {}, {}, 0
     for name, dataset in datasets:
         on_progress(Progress(f"Training {name}"))
         metrics, lost = fit_model(dataset, recipe, out / name, settings, on_progress)
         runs[name] = metrics["test"]
+        if "timeline" in metrics:
+            timelines[name] = {"": metrics["timeline"]}
         left_out = max(left_out, lost)
     summary = {
         "test": _over_runs(runs, np.mean),
-        "standard_deviation": _over_runs(runs, lambda values: np.std(values, ddof=1)),
+        "standard_deviation": _over_runs(runs, _spread),
         "runs": runs,
         "left_out": left_out,
     }
+    if len(timelines) == len(runs):
+        summary["timeline"] = _over_runs(timelines, np.mean)[""]
+        summary["timeline_standard_deviation"] = _over_runs(timelines, _spread)[""]
     with replacing(out / SUMMARY_FILE) as file:
         file.write(json.dumps(summary, indent=2).encode())
     return summary
+
+
+def _spread(values: list[float]) -> float:
+    return float(np.std(values, ddof=1))
 
 
 def _over_runs(runs: dict[str, Any], statistic: Any) -> dict[str, dict[str, float]]:
@@ -78,4 +85,5 @@ def _over_runs(runs: dict[str, Any], statistic: Any) -> dict[str, dict[str, floa
             if all(isinstance(value, float) for value in values)
         }
         for model, figures in next(iter(runs.values())).items()
+        if all(model in run for run in runs.values())
     }

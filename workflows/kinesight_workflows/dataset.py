@@ -11,6 +11,7 @@ from typing import Any, TypedDict, Unpack
 from kinesight.clips import Clip, Example
 from kinesight.datasets.check import check_files, check_uploads
 from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.intervals import are_recordings, split_by_time
 from kinesight.datasets.labels import Problem, read_labels
 from kinesight.datasets.recordings import with_background, with_shared_labels
 from kinesight.datasets.scenes import group_by_scene
@@ -139,9 +140,22 @@ def extracted(
     on_progress: OnProgress = ignore_progress,
 ) -> Dataset:
     """With its features in the store. A clip that fails is reported and left out."""
-    extraction = extract_examples(dataset.examples, features, settings, on_progress)
+    needed = {example.clip: example for example in dataset.examples}
+    if features.preset.by_time:
+        labelled = {example.clip.video_id for example in dataset.examples if example.labels}
+        needed = {e.clip: _part_by_time(dataset, e, labelled) for e in dataset.examples}
+    extraction = extract_examples([*needed.values()], features, settings, on_progress)
     dataset = replace(dataset, extraction_cost=extraction.cost or dataset.extraction_cost)
-    return without_failures(dataset, extraction.failures, on_progress)
+    failed = extraction.failures
+    failures = {clip: failed[part.clip] for clip, part in needed.items() if part.clip in failed}
+    return without_failures(dataset, failures, on_progress)
+
+
+def _part_by_time(dataset: Dataset, example: Example, labelled_videos: set[str]) -> Example:
+    """A labelled recording is needed whole. Of any other, a thumbnail is, to find its group."""
+    video_id, middle = example.clip.video_id, sum(dataset.span(example)) / 2
+    around = Clip(video_id, max(0, middle - 0.2), middle + 0.2)
+    return replace(example, clip=Clip(video_id) if video_id in labelled_videos else around)
 
 
 def extract_examples(
@@ -203,17 +217,32 @@ def divided(
     sides = first | catalogue.sides(own) if chooses else {}
     examples = grouped(dataset, features, on_progress, sides).examples
     found = {e.group for e in examples} - {e.group for e in dataset.examples}
-    examples = assign_splits(
-        examples, seed=seed, validation=validation, sides=sides, found_groups=found
+    examples = with_splits(
+        replace(dataset, examples=examples),
+        seed=seed,
+        validation=validation,
+        sides=sides,
+        found_groups=found,
     )
     if chooses:
-        now = {
-            e.clip.video_id: "test" if e.split == "test" else "train" for e in examples if e.labels
-        }
+        # A recording that was split by time has been trained on.
+        now = {e.clip.video_id: "test" for e in examples if e.labels}
+        now |= {e.clip.video_id: "train" for e in examples if e.labels and e.split != "test"}
         catalogue.remember_sides(own, now)
         if not dataset.stored_as:
             catalogue.remember_sides(of_all_files, now | first)
     return replace(dataset, examples=examples)
+
+
+def with_splits(dataset: Dataset, **options: Any) -> list[Example]:
+    """As `assign_splits`. Recordings of which none can be held out whole are split by time."""
+    try:
+        return assign_splits(dataset.examples, **options)
+    except DataError:
+        examples = split_by_time(dataset)
+        if not are_recordings(dataset) or not any(e.split == "test" for e in examples):
+            raise
+        return assign_splits(examples, **options)
 
 
 def _summary(dataset: Dataset) -> Iterable[str]:

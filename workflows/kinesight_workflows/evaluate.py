@@ -23,12 +23,13 @@ from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
+from kinesight.timeline.decoder import Threshold
 from kinesight.video import open_video
 from kinesight_workflows.dataset import ReadOptions, check_dataset, completed, usable
 from kinesight_workflows.extras import require_extras
 from kinesight_workflows.progress import OnProgress, Progress
 from kinesight_workflows.terminal import show_progress
-from kinesight_workflows.timeline_scores import score_recordings
+from kinesight_workflows.timeline_scores import difference, watch_recordings
 
 
 def evaluate(
@@ -36,6 +37,7 @@ def evaluate(
     model: str | Path | Sequence[str | Path],
     *,
     timeline: bool = False,
+    threshold: Threshold = None,
     exact: bool = False,
     from_store: bool = False,
     settings: Settings | None = None,
@@ -57,18 +59,24 @@ def evaluate(
         raise UsageError(f"Give one model, or two to compare, not {len(folders)}.")
     if exact and timeline:
         raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
+    if threshold not in (None, {}) and not timeline:
+        raise UsageError("--threshold is for timelines: add --timeline.")
     settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
     # Clips are scored side by side on a thread each, and timelines one after another.
     predictors = [Predictor(f, settings if timeline else settings.with_threads(1)) for f in folders]
+    for card in (each.card for each in predictors if exact and not each.card.has_exact):
+        raise card.no_exact_mode()
     listed = check_dataset(data, settings, on_progress, from_store=from_store, **options)
     listed = _spelt_as_in(usable(listed, on_progress), predictors)
     background = next(filter(None, (each.card.background for each in predictors)), None)
+    if listed.task == "single" and predictors[0].card.task == "multi":
+        listed = replace(listed, task="multi")
     dataset = listed if timeline else completed(listed, background, on_progress)
     if not any(example.labels for example in dataset.examples):
         raise DataError(f"{data} has no labelled clip to score.")
     chosen = _test_clips(dataset.examples, folders, settings, on_progress)
     if timeline:
-        by_model, rest = score_recordings(predictors, dataset, chosen, on_progress)
+        by_model, rest = _score_timelines(predictors, dataset, chosen, threshold, on_progress)
     else:
         require_extras("trainer")
         from kinesight_workflows.clip_scores import score_clips
@@ -80,6 +88,27 @@ def evaluate(
         {"model": p.card.version} | each for p, each in zip(predictors, by_model, strict=True)
     ]
     return (results[0] if len(results) == 1 else {"models": results}) | rest
+
+
+def _score_timelines(
+    predictors: list[Predictor],
+    dataset: Dataset,
+    chosen: list[Example],
+    threshold: Threshold,
+    on_progress: OnProgress,
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """What was trained on is left out, unless that is all there is."""
+    records = (read_split(whole_model(each.folder)) for each in predictors)
+    trained = {clip for record in records if record for clip in record.trained}
+    if all(example.clip in trained for example in chosen):
+        trained = set()
+    watched, left_out = watch_recordings(
+        predictors, dataset, chosen, trained, on_progress, threshold
+    )
+    rest: dict[str, Any] = {"left_out": left_out}
+    if len(watched) == 2:
+        rest["difference"] = difference(watched[0].recordings, watched[1].recordings)
+    return [{"timeline": each.figures()} for each in watched], rest
 
 
 def _spelt_as_in(dataset: Dataset, predictors: list[Predictor]) -> Dataset:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kinesight.datasets.dataset import Dataset
-from kinesight.errors import DataError
+from kinesight.errors import DataError, UsageError
 from kinesight.features import Features
 from kinesight.inference.predictor import Predictor
 from kinesight.settings import Settings
@@ -29,6 +29,8 @@ def export_matrices(
     on_progress: OnProgress,
 ) -> tuple[dict[str, tuple[int, ...]], int]:
     """Fills the empty folder `out`. Returns the matrices' shapes and the clips left out."""
+    if predictor and predictor.card.has_temporal:
+        raise UsageError(f"{predictor.folder} is a temporal model, which has no streams to export.")
     make_folder(out)
     features = Features(
         Store(settings.store_url), predictor.card.preset if predictor else recipe.preset

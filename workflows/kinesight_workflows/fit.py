@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,15 @@ from kinesight.clips import Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels import write_labels
 from kinesight.errors import FormatError, NotFoundError
-from kinesight.features import Features
 from kinesight.inference import model_card
 from kinesight.settings import Settings
-from kinesight.specs.backbones import FeatureFiles
 from kinesight.storage.registry import Registry, publish
 from kinesight.store import Store
-from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.card import write_versioned_card
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.report import write_report
-from kinesight_trainer.train import train
-from kinesight_worker.backbones import Backbone
 from kinesight_workflows.dataset import divided, extracted
+from kinesight_workflows.methods import Fitter, candidates, has_timelines
 from kinesight_workflows.model_folder import replacing_model
 from kinesight_workflows.progress import OnProgress, Progress
 
@@ -37,13 +34,14 @@ def fit_model(
     dataset: Dataset, recipe: Recipe, out: Path, settings: Settings, on_progress: OnProgress
 ) -> tuple[Metrics, int]:
     """Writes the model into `out`. Returns its metrics and the number of clips left out."""
-    features = Features(Store(settings.store_url), recipe.preset)
+    fitter = Fitter(settings, on_progress)
     with replacing_model(out, recipe.preset, settings.cache_dir) as folder:
-        recipe, graphs = prepared(dataset, recipe, settings)
+        dataset, recipes = candidates(dataset, recipe, settings)
+        features = fitter.features(recipes[0])
         for restarts_left in reversed(range(_MOST_FITS)):
             dataset = extracted(dataset, features, settings, on_progress)
             try:
-                used = _fit(dataset, features, recipe, graphs, folder, settings, on_progress)
+                used = _fit(dataset, recipes, fitter, folder)
                 break
             except NotFoundError:
                 if not restarts_left or all(features.has(e.clip) for e in dataset.examples):
@@ -85,41 +83,28 @@ def fit_and_publish(
     return metrics, left_out, out or registry.folder(version, settings.cache_dir)
 
 
-def prepared(
-    dataset: Dataset, recipe: Recipe, settings: Settings
-) -> tuple[Recipe, dict[str, Path]]:
-    """The recipe for these labels, and its backbones' graphs by their names in a model folder.
-
-    Hopeless labels and backbones are refused here, before anything is extracted.
-    """
-    inferred = {"task": recipe.task or dataset.task, "background": dataset.background}
-    recipe = recipe.model_copy(update=inferred)
-    Task.of(dataset.examples, recipe.task)
-    specs = {f"{name}.onnx": spec for name, spec in recipe.preset.fused_inputs.items()}
-    own = {model_card.BACKBONE_FILE: recipe.preset.backbone}
-    return recipe, {
-        name: Backbone(spec, settings).export()
-        for name, spec in (own | specs).items()
-        if not isinstance(spec, FeatureFiles)
-    }
-
-
-def _fit(
-    dataset: Dataset,
-    features: Features,
-    recipe: Recipe,
-    graphs: dict[str, Path],
-    folder: Path,
-    settings: Settings,
-    on_progress: OnProgress,
-) -> Dataset:
-    def on_stage(stage: str) -> None:
-        on_progress(Progress(stage))
-
-    validation = recipe.network.needs_validation_set
-    dataset = divided(dataset, features, recipe.seed, on_progress, validation=validation)
-    outcome = train(dataset.examples, features, recipe, graphs, folder, settings, on_stage)
-    write_report(folder / model_card.REPORT_FILE, outcome, features, dataset.extraction_cost)
+def _fit(dataset: Dataset, recipes: list[Recipe], fitter: Fitter, folder: Path) -> Dataset:
+    """Writes the model, its metrics and its report. Returns the clips with their splits."""
+    first, validation = recipes[0], recipes[0].network.needs_validation_set
+    features = fitter.features(first)
+    dataset = divided(dataset, features, first.seed, fitter.on_progress, validation=validation)
+    choice = fitter.choose(dataset, recipes, folder)
+    outcome, dataset = fitter.fit(dataset, choice.recipe, folder)
+    if choice.threshold:
+        fields = outcome.card.model_dump(exclude={"version"}) | {
+            "threshold": choice.threshold.value
+        }
+        outcome = replace(outcome, card=write_versioned_card(folder, **fields))
+        outcome.metrics.update(model=outcome.card.version, false_alarms=asdict(choice.threshold))
+    recordings = []
+    if has_timelines(dataset, choice.recipe):
+        watched = fitter.watch(dataset, folder)
+        recordings = watched.recordings
+        outcome.metrics.update(timeline=watched.figures(), method_validation=choice.validation)
+    outcome.metrics.update(dataset=dataset.stored_as, recipe=choice.recipe.model_dump(mode="json"))
+    (folder / model_card.METRICS_FILE).write_text(json.dumps(outcome.metrics, indent=2))
+    report = folder / model_card.REPORT_FILE
+    write_report(report, outcome, features, dataset.extraction_cost, recordings)
     return dataset
 
 
@@ -143,10 +128,8 @@ def _list_groups(
     given: list[Example], used: list[Example], out: Path, on_progress: OnProgress
 ) -> None:
     """An earlier file may hold the user's edits, and is never overwritten."""
-    file, with_groups = (
-        out / GROUPS_FILE,
-        [replace(e, group=u.group) for e, u in zip(given, used, strict=True)],
-    )
+    file, groups = out / GROUPS_FILE, {example.clip: example.group for example in used}
+    with_groups = [replace(each, group=groups.get(each.clip, each.group)) for each in given]
     if with_groups == given:
         return
     if file.exists():

@@ -83,9 +83,9 @@ def _timeline(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:
             stop_after_seconds=runner.settings.task_seconds,
             on_progress=on_progress,
         )
-    if found.segmenter:
+    if isinstance(found, PartialTimeline):
         return Paused(found.model_dump(mode="json"))
-    return {"video": name, "model": version, "segments": list(map(asdict, found.segments))}
+    return {"video": name, "model": version, "segments": list(map(asdict, found))}
 
 
 def _in_own_process(

@@ -1,91 +1,154 @@
 """The figures of finished models' timelines on labelled recordings."""
 
-from dataclasses import asdict, replace
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from kinesight.clips import Clip, Example
 from kinesight.datasets.dataset import Dataset
-from kinesight.errors import KinesightError, NotFoundError, VideoError
+from kinesight.datasets.intervals import intervals
+from kinesight.errors import DataError, KinesightError, NotFoundError, VideoError
+from kinesight.features import Features
 from kinesight.inference.predictor import Predictor
 from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
-from kinesight.timeline import Segment, timeline
-from kinesight.timeline.metrics import Recording, score_timelines
+from kinesight.timeline import Segment, Timeline
+from kinesight.timeline.decoder import Threshold, check_threshold
+from kinesight.timeline.metrics import (
+    Figures,
+    Recording,
+    baselines,
+    score_timelines,
+    seconds_agreed,
+)
+from kinesight.timeline.recording import decoded, stored_spans, video_spans
+from kinesight.video import open_video
 from kinesight_workflows.dataset import without_failures
 from kinesight_workflows.progress import OnProgress, Progress
 
+CURVE_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _RESAMPLES = 2000
 
 
-def score_recordings(
-    predictors: list[Predictor],
+@dataclass
+class Watched:
+    """One model's timelines: for each video, at the chosen threshold and then along the curve."""
+
+    by_video: list[list[Recording]] = field(default_factory=list)
+    unknown_seconds: float = 0
+
+    @property
+    def recordings(self) -> list[Recording]:
+        return [each[0] for each in self.by_video]
+
+    def figures(self) -> Figures:
+        chosen, *curve = map(score_timelines, zip(*self.by_video, strict=True))
+        watched_seconds = sum(recording.seconds for recording in self.recordings)
+        return {
+            "videos": len(self.by_video),
+            **baselines(self.recordings),
+            "unknown_share": min(1.0, self.unknown_seconds / watched_seconds),
+            **chosen,
+            "thresholds": [
+                {"threshold": threshold} | {k: v for k, v in each.items() if k != "mistakes"}
+                for threshold, each in zip(CURVE_THRESHOLDS, curve, strict=True)
+            ],
+        }
+
+
+def watch_recordings(
+    predictors: Sequence[Predictor],
     dataset: Dataset,
-    chosen: list[Example],
+    chosen: Collection[Example],
+    trained: Collection[Clip],
     on_progress: OnProgress,
-) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The video of each chosen clip is scored whole, against all its ranges in any split."""
+    threshold: Threshold = None,
+) -> tuple[list[Watched], int]:
+    """The videos of the chosen clips, scored wherever the truth is known and was not trained on.
+
+    Also returns the number of clips that are left out.
+    """
+    for predictor in predictors:
+        check_threshold(predictor.card, threshold)
     wanted = {example.clip.video_id for example in chosen}
     videos = [clips for clips in dataset.by_video() if clips[0].clip.video_id in wanted]
     quiet = {dataset.background, *(predictor.card.background for predictor in predictors)}
-    scored: list[list[Recording]] = []
+    trained_by_video = defaultdict(list)
+    for clip in trained:
+        trained_by_video[clip.video_id].append(clip)
+    watched = [Watched() for _ in predictors]
     failures: dict[Clip, KinesightError] = {}
     for done, clips in enumerate(videos):
-        seconds = dataset.seconds[clips[0].clip.video_id]
-        truth = [
-            Segment(*dataset.span(e), n, 1.0) for e in clips for n in e.labels if n not in quiet
-        ]
         on_progress(Progress("Watching", done / len(videos)))
+        video_id, thresholds = clips[0].clip.video_id, [threshold, *CURVE_THRESHOLDS]
         try:
-            scored.append([Recording(seconds, truth, _timeline(p, clips[0])) for p in predictors])
+            by_model = [_timelines(each, clips[0], thresholds) for each in predictors]
         except (VideoError, NotFoundError) as error:
             failures[clips[0].clip] = error
+            continue
+        truth, unscored = _truth(dataset, clips, trained_by_video[video_id], quiet)
+        blank = Recording(dataset.seconds[video_id], truth, [], clips[0].name, video_id)
+        for model, timelines in zip(watched, by_model, strict=True):
+            model.by_video.append([replace(blank, found=t).without(unscored) for t in timelines])
+            model.unknown_seconds += timelines[0].unknown_seconds
     on_progress(Progress("Watching", 1))
     firsts = replace(dataset, examples=[clips[0] for clips in videos])
-    rest: dict[str, Any] = {"left_out": without_failures(firsts, failures, on_progress).left_out}
-    by_model = [list(each) for each in zip(*scored, strict=True)]
-    if len(by_model) == 2:
-        rest["difference"] = _difference(*by_model)
-    shared = {"videos": len(scored), "majority_accuracy": _majority_accuracy(by_model[0])}
-    return [{"timeline": shared | _as_json(each)} for each in by_model], rest
+    left_out = without_failures(firsts, failures, on_progress).left_out
+    if not any(recording.scored_seconds > 0 for recording in watched[0].recordings):
+        raise DataError("These recordings have no labelled time that was not trained on.")
+    return watched, left_out
 
 
-def _timeline(predictor: Predictor, example: Example) -> list[Segment]:
-    if example.path:
-        return timeline(predictor, example.path)
-    with Catalogue(Store(predictor.settings.store_url)).open(example.clip.video_id) as source:
-        return timeline(predictor, source, name=example.name)
-
-
-def _as_json(recordings: list[Recording]) -> dict[str, Any]:
-    figures = asdict(score_timelines(recordings))
-    return {key: list(each) if isinstance(each, tuple) else each for key, each in figures.items()}
-
-
-def _majority_accuracy(recordings: list[Recording]) -> float:
-    """The frame accuracy of the best timeline that never changes, which is often the empty one."""
-
-    def always(labels: list[str]) -> float:
-        constant = (
-            replace(r, found=[Segment(0, r.seconds, n, 1) for n in labels]) for r in recordings
-        )
-        return score_timelines(list(constant)).frame_accuracy
-
-    names = {segment.label for recording in recordings for segment in recording.truth}
-    return max(map(always, [[], *([name] for name in names)]))
-
-
-def _difference(first: list[Recording], second: list[Recording]) -> dict[str, Any]:
+def difference(first: list[Recording], second: list[Recording]) -> dict[str, Any]:
     """In frame accuracy. Its 95% interval is a bootstrap over the recordings."""
-    seconds = np.array([recording.seconds for recording in first])
-    before, after = (
-        [score_timelines([r]).frame_accuracy for r in each] for each in (first, second)
-    )
-    gained = np.subtract(after, before) * seconds
-    drawn = np.random.default_rng(0).integers(len(first), size=(_RESAMPLES, len(first)))
+    pairs = [pair for pair in zip(first, second, strict=True) if pair[0].scored_seconds > 0]
+    seconds = np.array([before.scored_seconds for before, _ in pairs])
+    gained = np.array([seconds_agreed(after) - seconds_agreed(before) for before, after in pairs])
+    drawn = np.random.default_rng(0).integers(len(pairs), size=(_RESAMPLES, len(pairs)))
     interval = np.quantile(gained[drawn].sum(axis=1) / seconds[drawn].sum(axis=1), [0.025, 0.975])
     return {
         "frame_accuracy": float(gained.sum() / seconds.sum()),
-        "interval": interval.tolist() if len(first) > 1 else None,
+        "interval": interval.tolist() if len(pairs) > 1 else None,
     }
+
+
+def _truth(
+    dataset: Dataset, clips: list[Example], trained: list[Clip], quiet: set[str | None]
+) -> tuple[list[Segment], list[tuple[float, float]]]:
+    """A video's true segments, and its spans that are unlabelled or were trained on."""
+    sided = [
+        replace(
+            e, split="train" if any(e.clip.overlaps(c, by_over=0.1) for c in trained) else "test"
+        )
+        for e in clips
+    ]
+    truth, unscored = [], []
+    for each in intervals(dataset, sided):
+        truth += [Segment(each.start, each.end, n, 1.0) for n in each.labels if n not in quiet]
+        if each.split == "train" or not (each.labels or each.kind == "gap"):
+            unscored.append((each.start, each.end))
+    return truth, unscored
+
+
+def _timelines(
+    predictor: Predictor, example: Example, thresholds: Sequence[Threshold]
+) -> list[Timeline]:
+    """A temporal model reads an extracted video from the store."""
+    card, store, video_id = (
+        predictor.card,
+        Store(predictor.settings.store_url),
+        example.clip.video_id,
+    )
+    features = Features(store, card.preset.model_copy(update={"teachers": ()}))
+    if card.has_temporal and features.has(Clip(video_id)):
+        seconds = features.facts(video_id).seconds
+        return decoded(stored_spans(predictor, features, video_id), card, seconds, thresholds)
+    with (
+        nullcontext(example.path) if example.path else Catalogue(store).open(video_id) as source,
+        open_video(source, name=example.name, settings=predictor.settings) as video,
+    ):
+        return decoded(video_spans(predictor, video), card, video.seconds, thresholds)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
-from kinesight.clips import TaskName
+from kinesight.clips import Method, TaskName
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import UsageError
 from kinesight.inference.predictor import Predictor
@@ -47,6 +47,7 @@ def train(
     *,
     preset: str | None = None,
     recipe: str | Path | None = None,
+    method: Method | None = None,
     task: TaskName | None = None,
     alpha: float | None = None,
     seed: int | None = None,
@@ -71,7 +72,8 @@ def train(
     """
     require_extras("worker", "trainer")
     settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
-    flags = {"alpha": alpha, "seed": seed, "task": task, "background": background}
+    flags: dict[str, Any] = {"alpha": alpha, "seed": seed, "task": task, "background": background}
+    flags["method"] = method
     chosen = read_recipe(preset, recipe, **flags, false_alarms_per_hour=false_alarms)
     numbers = _split_numbers(splits, options.get("split"), folds)
     # `upload clips/` names a data set after its folder, and only a folder needs --out.

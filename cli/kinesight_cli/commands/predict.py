@@ -29,11 +29,15 @@ def predict(
     labels: Annotated[
         str | None, typer.Option(metavar="A,B", help="Choose among these phrases, untrained.")
     ] = None,
+    background: Annotated[
+        str | None, typer.Option(metavar="PHRASE", help="A phrase that timelines do not report.")
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many classes to list.")] = 5,
     timeline: Annotated[
         bool, typer.Option("--timeline", help="Say what happens when, in seconds.")
     ] = False,
     table_format: timelines.FormatOption = None,
+    threshold: timelines.ThresholdOption = None,
     frame_rate: options.FrameRate = None,
     as_json: options.Json = False,
 ) -> None:
@@ -46,15 +50,21 @@ def predict(
         raise UsageError("A camera or stream is followed alone: name no other video with it.")
     if is_live and table_format:
         raise UsageError("A camera or stream gives lines of JSON, so leave out --format.")
+    if threshold and not (timeline or table_format or is_live):
+        raise UsageError("--threshold is for timelines: add --timeline.")
     settings = Settings().with_frame_rate(frame_rate)
-    folder = _model_folder(model, labels, settings)
+    folder = _model_folder(model, labels, background, settings)
     if is_live:
-        timelines.follow(Predictor.load(folder, settings), videos[0])
+        timelines.follow(Predictor.load(folder, settings), videos[0], timelines.parsed(threshold))
         return
     if timeline or table_format:
         predictor = Predictor.load(folder, settings)
         whole = timelines.print_timelines(
-            predictor, videos, as_json=as_json, table_format=table_format
+            predictor,
+            videos,
+            timelines.parsed(threshold),
+            as_json=as_json,
+            table_format=table_format,
         )
     else:
         whole = _print_predictions(folder, videos, top, settings, as_json)
@@ -62,15 +72,19 @@ def predict(
         raise typer.Exit(1)
 
 
-def _model_folder(model: Path | None, labels: str | None, settings: "Settings") -> Path:
+def _model_folder(
+    model: Path | None, labels: str | None, background: str | None, settings: "Settings"
+) -> Path:
     if model and labels is not None:
         raise UsageError("Choose either --model or --labels.")
+    if model and background:
+        raise UsageError("A trained model has the background that it was trained with.")
     if model:
         return model
     require_extras("worker")
     from kinesight_worker.zero_shot import zero_shot_model
 
-    return zero_shot_model(None if labels is None else labels.split(","), settings)
+    return zero_shot_model(None if labels is None else labels.split(","), settings, background)
 
 
 def _print_predictions(
@@ -99,9 +113,11 @@ def _print_predictions(
                 continue
             if as_json:
                 listed = [asdict(prediction) for prediction in predictions]
-                print_json({"video": video, "predictions": listed, "model": predictor.card.version})
+                about = {"unknown": predictions.unknown, "model": predictor.card.version}
+                print_json({"video": video, "predictions": listed} | about)
             else:
-                show(video, *map(_line, predictions))
+                unknown = f"{video}: unknown, as it shows none of the model's actions. Nearest:"
+                show(unknown if predictions.unknown else video, *map(_line, predictions))
     finally:
         pool.shutdown(cancel_futures=True)
     return whole

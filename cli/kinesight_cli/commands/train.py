@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from kinesight_cli import figures, options
+from kinesight.clips import Method
+from kinesight_cli import figures, options, timelines
 from kinesight_cli.output import finish, print_json, show
 
 app = Typer()
@@ -18,6 +19,12 @@ def train(
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the model goes.")] = None,
     preset: options.Preset = None,
     recipe: options.Recipe = None,
+    method: Annotated[
+        Method | None,
+        Option(
+            help="temporal learns from whole recordings, windows from cut clips.  [default: auto]"
+        ),
+    ] = None,
     task: options.Task = None,
     alpha: Annotated[
         float | None,
@@ -42,7 +49,7 @@ def train(
     import kinesight
 
     reading |= {"preset": preset, "recipe": recipe, "task": task, "alpha": alpha, "seed": seed}
-    reading |= {"folds": folds, "splits": splits, "false_alarms": false_alarms}
+    reading |= {"folds": folds, "splits": splits, "false_alarms": false_alarms, "method": method}
     training = kinesight.train(data, out, background=background, **reading)
     if as_json:
         print_json(training.metrics | {"left_out": training.left_out})
@@ -69,12 +76,14 @@ def evaluate(
     timeline: Annotated[
         bool, Option("--timeline", help="Score whole videos against their labelled ranges.")
     ] = False,
+    threshold: timelines.ThresholdOption = None,
     as_json: options.Json = False,
     **reading: Any,
 ) -> None:
     """Score a model, or compare two, on DATA's test clips or on all that were not trained on."""
     import kinesight
 
+    reading["threshold"] = timelines.parsed(threshold)
     result = kinesight.evaluate(data, model, exact=exact, timeline=timeline, **reading)
     if as_json:
         print_json(result)

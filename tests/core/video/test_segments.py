@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from kinesight.timeline import Segment, as_csv, as_webvtt
-from kinesight.timeline.metrics import Recording, poisson_interval, score_timelines, threshold_for
+from kinesight.timeline.metrics import Recording, baselines, poisson_interval, score_timelines
 from kinesight.timeline.segments import Merger
+from kinesight_trainer.evaluation.false_alarms import threshold_for
 
 
 def events_of(ticks, overlapping=False):
@@ -63,12 +64,33 @@ def test_scores_worked_by_hand():
     truth = spans(("a", 10, 15), ("a", 15, 20), ("b", 30, 40), ("a", 60, 70))
     found = spans(("a", 12, 20), ("b", 30, 33), ("b", 60, 70), ("a", 90, 95))
     scores = score_timelines([Recording(100, truth, found), Recording(1700, [], [])])
-    assert scores.events == 3
-    assert scores.frame_accuracy == pytest.approx(1 - (2 + 7 + 10 + 5) / 1800)
-    assert scores.segment_f1 == pytest.approx(2 * 1 / (3 + 4))
-    assert scores.event_recall == pytest.approx(2 / 3)
-    assert scores.false_alarms_per_hour == 4
-    assert scores.false_alarms_per_hour_interval == pytest.approx((0.484, 14.449), abs=1e-3)
+    assert scores["events"] == 3
+    assert scores["frame_accuracy"] == pytest.approx(1 - (2 + 7 + 10 + 5) / 1800)
+    assert scores["segment_f1"] == pytest.approx(2 * 1 / (3 + 4))
+    assert scores["event_recall"] == pytest.approx(2 / 3)
+    assert scores["false_alarms_per_hour"] == 4
+    assert scores["false_alarms_per_hour_interval"] == pytest.approx((0.484, 14.449), abs=1e-3)
+    assert scores["classes"]["a"] == {
+        "events": 2,
+        "recall": 0.5,
+        "time_recall": 8 / 20,
+        "delay_seconds": 2,
+        "false_alarms": 1,
+        "false_alarms_per_hour": 2,
+    }
+    mistakes = [(each["kind"], each["label"], each["start"]) for each in scores["mistakes"]]
+    assert mistakes == [("miss", "a", 60), ("false_alarm", "b", 60), ("false_alarm", "a", 90)]
+
+
+def test_unscored_time_counts_for_nothing():
+    truth, found = spans(("a", 10, 40), ("b", 70, 80)), spans(("a", 20, 40), ("b", 50, 75))
+    recording = Recording(100, truth, found).without([(45, 60), (55, 100)])
+    scores = score_timelines([recording])
+    assert (scores["events"], scores["false_alarms"]) == (1, 0)
+    assert scores["frame_accuracy"] == pytest.approx(35 / 45)
+    assert baselines([recording]) == pytest.approx(
+        {"empty_accuracy": 15 / 45, "majority_accuracy": 30 / 45}
+    )
 
 
 @given(st.integers(0, 5000))

@@ -40,5 +40,21 @@ def test_a_small_slow_figure_is_motion_at_any_rate(rate, room, write_video):
     assert share_moving(write_video(map(picture, range(4 * rate)), rate=rate)) > 0.8
 
 
+@pytest.mark.parametrize(
+    ("name", "least", "most"),
+    [("clock_1fps", 0, 0), ("clock_millis", 0, 0.1), ("far_bend_1080p", 0.7, 1)],
+)
+def test_distant_motion_counts_and_a_clock_does_not(name, least, most, data):
+    assert least <= share_moving(data / "faults" / f"{name}.mp4") <= most
+
+
+def test_a_small_figure_at_the_top_edge_is_no_clock(room, write_video):
+    pictures = (
+        cv2.rectangle(room.copy(), (20 + at, 8), (26 + at, 22), (20, 20, 20), -1)
+        for at in range(45)
+    )
+    assert share_moving(write_video(pictures, rate=15)) > 0.8
+
+
 def test_a_moving_camera_is_motion(room, write_video):
     assert share_moving(write_video(np.roll(room, 3 * index, 1) for index in range(40))) > 0.9

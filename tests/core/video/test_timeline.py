@@ -11,8 +11,9 @@ import pytest
 from kinesight.errors import VideoError
 from kinesight.inference.predictor import Predictor
 from kinesight.timeline import timeline
+from kinesight.timeline.decoder import Decoder
 from kinesight.timeline.recording import PartialTimeline, extended
-from kinesight.timeline.segmenter import Segmenter
+from kinesight.timeline.windows import WindowScorer
 from kinesight.video import open_video
 
 RATE = 25
@@ -111,13 +112,13 @@ def test_stopping_every_second_changes_nothing(predictor, data, idle, write_vide
     walk, bend = (read_clip(data / "weizmann" / a / f"daria_{a}.avi") for a in ("walk", "bend"))
     pictures = [*idle(1), *walk[:60], *idle(0.9), *bend, *idle(1.5)]
     slower = [pictures[at * RATE // rate] for at in range(len(pictures) * rate // RATE)]
-    video, saved, parts = write_video(slower, rate=rate, g="40"), "{}", 0
-    while (so_far := PartialTimeline.model_validate_json(saved)).segmenter:
-        saved = extended(so_far, predictor, video, stop_after_seconds=0).model_dump_json()
-        parts += 1
+    video, so_far, parts = write_video(slower, rate=rate, g="40"), PartialTimeline(), 0
+    while isinstance(so_far, PartialTimeline):
+        saved, parts = PartialTimeline.model_validate_json(so_far.model_dump_json()), parts + 1
+        so_far = extended(saved, predictor, video, stop_after_seconds=0)
     assert parts >= len(pictures) // RATE
-    assert len(so_far.segments) >= 2
-    assert so_far.segments == timeline(predictor, video)
+    assert len(so_far) >= 2
+    assert so_far == timeline(predictor, video)
 
 
 def test_windows_lie_closer_where_the_action_changes(predictor, data, write_video):
@@ -141,6 +142,32 @@ def test_a_still_scene_with_a_ticking_clock_gives_nothing(predictor, idle, write
     assert timeline(with_card(predictor, threshold=0), write_video(pictures, rate=RATE)) == []
 
 
+@pytest.mark.parametrize("name", ["clock_1fps", "clock_millis", "curtain", "pan_empty"])
+def test_a_scene_with_no_action_gives_nothing_and_says_so(predictor, data, name):
+    found = timeline(predictor, data / "faults" / f"{name}.mp4")
+    assert found == []
+    assert found.unknown_seconds >= 3.5
+
+
+def test_a_time_lapse_is_refused(predictor, data):
+    with pytest.raises(VideoError, match=r"lapse_half_fps\.mp4 has a frame only every 2 s"):
+        timeline(predictor, data / "faults" / "lapse_half_fps.mp4")
+
+
+def test_a_class_that_can_be_still_lasts_while_nothing_moves(predictor, data, write_video):
+    bend = read_clip(data / "weizmann" / "bend" / "daria_bend.avi")
+    video = write_video([*bend[:40], *[bend[40]] * 12 * RATE], rate=RATE, crf="18")
+    assert predictor.card.still_classes == ()
+    assert timeline(predictor, video)[-1].end < 3
+    can_be_still = with_card(predictor, still_classes=("bend",))
+    # This model was never shown anyone still, and would call that unknown.
+    can_be_still.sampled_outputs = lambda sampler: {
+        "scores": predictor.sampled_outputs(sampler)["scores"]
+    }
+    last = timeline(can_be_still, video)[-1]
+    assert (last.label, last.start, last.end) == ("bend", pytest.approx(1, abs=1), 13.6)
+
+
 def test_the_background_class_and_the_threshold_silence_segments(predictor, jack_then_walk):
     path = jack_then_walk[0]
     assert [each.label for each in timeline(with_card(predictor, background="jack"), path)] == [
@@ -159,14 +186,15 @@ def test_multi_label_classes_have_their_own_thresholds(predictor, jack_then_walk
 
 def test_in_a_hurry_memory_stays_flat_and_no_time_is_left_out(predictor, data, write_video):
     jack = read_clip(data / "weizmann" / "jack" / "daria_jack.avi")[:80]
-    tracker, events, held = Segmenter(predictor), [], []
+    scorer, decoder = WindowScorer(predictor, ""), Decoder(predictor.card, live=True)
+    events, held = [], []
     with open_video(write_video(jack * 8, rate=RATE)) as video:
         tracemalloc.start()
         for tick, frame in enumerate(video.at_ticks(range(375))):
-            events += tracker.add(frame, hurry=tick % 100 < 99)
+            events += decoder.add(scorer.add(frame, hurry=tick % 100 < 99))
             held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    start, end = events + tracker.finish()
+    start, end = events + decoder.add(scorer.finish()) + decoder.finish()
     assert (start.kind, end.kind, end.segment.label) == ("start", "end", "jack")
     assert (end.segment.start, end.segment.end) == pytest.approx((0, 25), abs=0.5)
     assert held[350] < 1.2 * held[150]
@@ -216,6 +244,7 @@ def test_a_range_of_another_split_is_no_false_alarm(
     assert (scores["events"], scores["false_alarms"]) == (2, 0)
 
 
-def test_a_paused_timeline_is_stored_under_the_keys_of_release_0_1_0():
-    resumed = PartialTimeline.model_validate({"segments": [], "tracker": {"ticks": 45}})
-    assert resumed.segmenter.ticks == resumed.model_dump()["tracker"]["ticks"] == 45
+def test_a_timeline_that_release_0_1_0_paused_starts_again(predictor, jack_then_walk):
+    earlier = {"start": 0, "end": 1, "label": "jack", "score": 1}
+    paused = PartialTimeline.model_validate({"segments": [earlier], "tracker": {"ticks": 45}})
+    assert extended(paused, predictor, jack_then_walk[0]) == timeline(predictor, jack_then_walk[0])

@@ -10,16 +10,15 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, normalize, pad
 
 from kinesight.arrays import Arrays
+from kinesight.sampling.flow import CELLS_WH, DIRECTIONS
+from kinesight.sampling.snippets import FIELDS
 
 CODE_SIZE = 64
 MIXTURE_SIZE = 64
-CELLS_WH = (16, 12)
 # A slice is this many steps long, and one starts at every second step.
 SLICE_STEPS = 6
 
-_DIRECTIONS = 8
-_FIELDS = 4
-_SLICE_CHANNELS = SLICE_STEPS // 2 * _FIELDS * (_DIRECTIONS + 1)
+_SLICE_CHANNELS = SLICE_STEPS // 2 * FIELDS * (DIRECTIONS + 1)
 _HIDDEN = 64
 # Brings velocity and brightness to one scale, on which _QUIET is the level of noise.
 _INPUT_SCALE = (8.5, 8.5, 8.0)
@@ -37,15 +36,15 @@ def histograms(steps: Tensor) -> Tensor:
     y = torch.cat([maps[:, 1:2], padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]], dim=1)
     fields = torch.cat([x, y, (x * x + y * y).sqrt()], dim=1)
     cells = avg_pool2d(nn.functional.conv2d(fields, _direction_filters()).relu(), 3)
-    return cells.reshape(-1, 2, _FIELDS * _DIRECTIONS, CELLS_WH[1], CELLS_WH[0]).mean(dim=1)
+    return cells.reshape(-1, 2, FIELDS * DIRECTIONS, CELLS_WH[1], CELLS_WH[0]).mean(dim=1)
 
 
 def _direction_filters() -> Tensor:
     """Each gives a vector's length when it points that way, falling to 0 at the next direction."""
-    angles = torch.arange(_DIRECTIONS) * 2 * torch.pi / _DIRECTIONS
+    angles = torch.arange(DIRECTIONS) * 2 * torch.pi / DIRECTIONS
     edge = angles[1].cos()
-    taps = torch.stack([angles.cos(), angles.sin(), -edge.expand(_DIRECTIONS)], dim=1) / (1 - edge)
-    return torch.einsum("dt,fg->fdtg", taps, torch.eye(_FIELDS)).reshape(-1, 3 * _FIELDS, 1, 1)
+    taps = torch.stack([angles.cos(), angles.sin(), -edge.expand(DIRECTIONS)], dim=1) / (1 - edge)
+    return torch.einsum("dt,fg->fdtg", taps, torch.eye(FIELDS)).reshape(-1, 3 * FIELDS, 1, 1)
 
 
 def slices(cells: Tensor, runs: int, coarseness: int = 1) -> Tensor:
@@ -53,11 +52,11 @@ def slices(cells: Tensor, runs: int, coarseness: int = 1) -> Tensor:
     if coarseness > 1:
         cells = avg_pool2d(cells, coarseness)
     columns, rows = (side // coarseness for side in CELLS_WH)
-    by_field = cells.reshape(-1, _FIELDS, _DIRECTIONS, rows, columns)
+    by_field = cells.reshape(-1, FIELDS, DIRECTIONS, rows, columns)
     strength = avg_pool2d(by_field.mean(dim=2), 3, 1, 1, count_include_pad=False) + _QUIET
     contrast = ((by_field + _QUIET) / strength[:, :, None]).sqrt().flatten(1, 2)
     maps = torch.cat([contrast - 0.9, strength.log() / 2 + 1.25], dim=1)
-    maps = maps.reshape(runs, -1, _FIELDS * (_DIRECTIONS + 1), rows, columns)
+    maps = maps.reshape(runs, -1, FIELDS * (DIRECTIONS + 1), rows, columns)
     return torch.cat([maps[:, :-2], maps[:, 1:-1], maps[:, 2:]], dim=2).flatten(0, 1)
 
 

@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Clip
 from kinesight.descriptors import project
 from kinesight.features import Features
+from kinesight.sampling.flow import CELLS_WH
 from kinesight.specs.teachers import Trajectories
-from kinesight_trainer.data.codebooks import fit_mixture, fit_projection, sample_trajectories
+from kinesight_trainer.data.codebooks import fit_mixture, fit_projection
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.pathway import model as pathway
+from kinesight_trainer.pathway.targets import TrajectoryTargets, teacher_losses, trajectory_teacher
 
 _MOST_CLIPS = 1200
 _MOST_SLICES_PER_CLIP = 12
@@ -27,7 +28,6 @@ _FEWEST_UPDATES, _MOST_UPDATES = 200, 1200
 _LABEL_LOSS_WEIGHT = 0.02
 _CODEBOOK_ROWS = 30_000
 _CURVE_POINTS = 20
-_CELL_COUNT = pathway.CELLS_WH[0] * pathway.CELLS_WH[1]
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ def fit_pathway(
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
     chosen = random.permutation(len(clips))[:_MOST_CLIPS]
-    teachers = [spec for spec in features.preset.teachers if isinstance(spec, Trajectories)]
-    teacher = teachers[0] if teachers and alpha else None
+    teacher = trajectory_teacher(features.preset, alpha)
     # Steps this small gain little from threads, and on a busy machine lose a great deal.
     with threadpool_limits(1):
         examples = _gather(features, [clips[i] for i in chosen], truth[chosen], teacher, random)
@@ -69,12 +68,7 @@ def _gather(
     teacher: Trajectories | None,
     random: np.random.Generator,
 ) -> _TrainingSlices:
-    if teacher:
-        rows = sample_trajectories(features, clips, teacher, random)
-        projection = fit_projection(rows, pathway.CODE_SIZE)
-        # Half whitening, so that the strongest few directions do not take all the attention.
-        spread = np.sqrt(projection["variances"] + 1e-12)
-        axes = projection["components"] / np.sqrt(spread * spread.mean())[:, None]
+    taught = teacher and TrajectoryTargets(features, clips, teacher, pathway.CODE_SIZE, random)
     parts = []
     for clip, labels in zip(clips, truth, strict=True):
         motion = features.motion(clip)
@@ -85,26 +79,11 @@ def _gather(
         half = pathway.SLICE_STEPS // 2
         middles = motion["ticks"][:, half : 1 - half : 2].ravel()[kept]
         targets = [np.zeros((len(kept), 0))] * 3
-        if teacher:
-            seen = features.observations(clip, teacher)
-            targets = _by_cell(seen, project(seen["descriptor"], projection["mean"], axes), middles)
+        if taught:
+            targets = taught.by_cell(clip, middles, CELLS_WH, 1.5)
         columns = (slices[kept].numpy(), *targets, np.tile(labels, (len(kept), 1)))
         parts.append([torch.tensor(column).half() for column in columns])
     return _TrainingSlices(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def _by_cell(seen: Arrays, codes: np.ndarray, middle_ticks: np.ndarray) -> list[np.ndarray]:
-    """The `codes`, `counts` and `presence` of slices, from the trajectories at about their time."""
-    size = np.array(pathway.CELLS_WH)
-    column, row = np.clip(seen["path"].mean(axis=1) * size, 0, size - 1).astype(int).T
-    track_middles = seen["tick"] - Trajectories.history / 2
-    slice_of, track = np.nonzero(np.abs(track_middles - middle_ticks[:, None]) <= 1.5)
-    places = torch.tensor(slice_of * _CELL_COUNT + (row * size[0] + column)[track])
-    addends = np.column_stack([codes, np.ones(len(codes)), seen["weight"]])[track]
-    sums = np.zeros((len(middle_ticks), _CELL_COUNT, addends.shape[1]))
-    torch.from_numpy(sums).flatten(0, 1).index_add_(0, places, torch.tensor(addends))
-    counts, crowd = sums[..., -2], sums[..., -1]
-    return [sums[..., :-2] / np.maximum(counts, 1)[..., None], counts, 1 - np.exp(-crowd / 4)]
 
 
 def _train(
@@ -128,12 +107,8 @@ def _train(
         losses = {"labels": (task.losses(logits, truth) * truth.amax(dim=1)).mean()}
         loss = _LABEL_LOSS_WEIGHT * losses["labels"]
         if alpha:
-            trust = examples.counts[batch].float().clamp(max=3)
-            errors = (codes - examples.codes[batch]).square().mean(dim=2)
-            losses["descriptors"] = (errors * trust).sum() / trust.sum().clamp(min=1)
-            losses["places"] = binary_cross_entropy_with_logits(
-                presence, examples.presence[batch].float()
-            )
+            targets = (examples.codes, examples.counts, examples.presence)
+            losses |= teacher_losses(codes, presence, *(each[batch].float() for each in targets))
             loss = loss + alpha * (losses["descriptors"] + losses["places"])
         optimiser.zero_grad()
         loss.backward()

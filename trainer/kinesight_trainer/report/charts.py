@@ -1,31 +1,65 @@
-"""Line charts as SVG pictures."""
+"""Charts as SVG pictures, each at a `data:` address."""
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 # A grey that reads on the light and on the dark page.
-_STYLE = dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), "#78909c")
+_GREY = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+# Users' labels stay text, which the browser draws in its own fonts.
+_STYLE: Any = dict.fromkeys(_GREY, "#78909c") | {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "",
+    "text.parse_math": False,
+}
 
 
 def line_chart(series: Mapping[str, Sequence[float]], x_title: str, xs: Sequence[float]) -> str:
-    """A `data:` address. Without `xs`, the values are those of steps 1, 2, 3 and on."""
-    style: Any = _STYLE | {"svg.fonttype": "none", "svg.hashsalt": "", "axes.edgecolor": "#78909c"}
-    with rc_context(style):
-        figure, svg = Figure((4, 2.8), layout="constrained"), io.BytesIO()
-        axes = figure.subplots(subplot_kw={"xlabel": x_title})
+    """Without `xs`, the values are those of steps 1, 2, 3 and on."""
+
+    def draw(axes: Axes) -> None:
         for name, values in series.items():
             axes.plot(xs or range(1, len(values) + 1), values, ".-", markersize=3, label=name)
         peaks = [max(values) for values in series.values()]
         if max(peaks) > 30 * min(peaks) > 0:
             axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_xlabel(x_title)
         axes.legend(frameon=False)
+
+    return _picture(draw, (4, 2.8))
+
+
+def trade_off_chart(lines: Mapping[str, Sequence[tuple[float, float, float]]]) -> str:
+    """Each line has a threshold, its false alarms an hour and its recall at each point."""
+
+    def draw(axes: Axes) -> None:
+        for name, points in lines.items():
+            _, alarms, recalls = zip(*points, strict=True)
+            shown = "".join(each for each in name[:24] if each.isprintable())
+            axes.plot(alarms, recalls, ".-", label=shown, linewidth=3 if name == "all" else 1)
+        axes.set(xlabel="false alarms an hour", ylabel="recall", ylim=(0, 1.02))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(frameon=False, fontsize="small", loc="lower right")
+
+    return _picture(draw, (5, 4))
+
+
+def _picture(draw: Callable[[Axes], None], inches: tuple[float, float]) -> str:
+    # A label in a script that matplotlib's font lacks is only measured wrongly.
+    with rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure, svg = Figure(inches, layout="constrained"), io.BytesIO()
+        axes = figure.subplots()
+        axes.spines[["top", "right"]].set_visible(False)
+        draw(axes)
         figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -14,6 +14,7 @@ from kinesight_worker.teachers.person_actions import PersonActionTeacher
 from kinesight_worker.teachers.person_views import PersonViewTeacher
 from kinesight_worker.teachers.pose import PoseTeacher
 from kinesight_worker.teachers.protocol import Teacher
+from kinesight_worker.teachers.snippets import SnippetTeacher
 from kinesight_worker.teachers.thumbnails import ThumbnailTeacher
 from kinesight_worker.teachers.torchvision_detector import TorchvisionTeacher
 from kinesight_worker.teachers.trajectories import TrajectoryTeacher
@@ -28,6 +29,7 @@ _TEACHERS: dict[type[specs.TeacherSpec], Callable[[Any, Settings], Teacher]] = {
     specs.PersonActions: PersonActionTeacher,
     specs.PersonViews: PersonViewTeacher,
     specs.Pose: PoseTeacher,
+    specs.Snippets: SnippetTeacher,
     specs.Thumbnails: ThumbnailTeacher,
     specs.TorchvisionDetector: TorchvisionTeacher,
     specs.Trajectories: TrajectoryTeacher,

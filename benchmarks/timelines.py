@@ -1,0 +1,173 @@
+"""Models that are trained on recordings: their timelines' accuracy, and their cost beside 0.1.0's.
+
+    python benchmarks/timelines.py DATA --store STORE
+
+DATA holds `suturing/` and `room/`, each with a `ranges.csv`. The store keeps their features from
+one run to the next. The costs are measured with empty stores, so run nothing else meanwhile.
+"""
+
+import argparse
+import csv
+import io
+import json
+import os
+import resource
+import subprocess
+import sys
+import tarfile
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import kinesight
+from kinesight.features import Features
+from kinesight.settings import Settings
+from kinesight.store import Store
+from kinesight.timeline import Segment
+from kinesight.timeline.metrics import Recording, score_timelines
+from kinesight.timeline.recording import decoded, stored_spans
+from kinesight.video import video_id
+
+RELEASE = "346f502"
+# For each data set: the column that its folds go by, the values that each tests, and its flags.
+FOLDS = {
+    "suturing": ("group", ["DH", "BF", "CG", "EI"], {}),
+    "room": ("fold", ["A", "B", "C"], {"background": "other"}),
+}
+MAIN = [sys.executable, "-P", "-c", "from kinesight_cli.main import main; main()"]
+# Prints the CPU seconds of the timelines alone, without loading the model.
+TIMELINES = """
+import sys, time
+from kinesight import Predictor
+from kinesight.timeline import timeline
+predictor, began = Predictor.load(sys.argv[1]), time.process_time()
+for video in sys.argv[2:]:
+    timeline(predictor, video)
+print(time.process_time() - began)
+"""
+
+
+def fold_labels(folder, fold, out, most_trained=None):
+    """Writes a label file that tests one fold, and returns its rows."""
+    column = FOLDS[folder.name][0]
+    with (folder / "ranges.csv").open() as table:
+        rows = [
+            {key: row[key] for key in ("label", "start", "end")}
+            | {"path": str(folder / row["path"]), "group": row.get("group", "")}
+            | {"split": "test" if row[column] in fold else "train"}
+            for row in csv.DictReader(table)
+        ]
+    trained = sorted({row["path"] for row in rows if row["split"] == "train" and row["end"]})
+    kept = trained[:: -(-len(trained) // most_trained)] if most_trained else None
+    rows = [row for row in rows if not kept or row["split"] == "test" or row["path"] in kept]
+    with out.open("w") as file:
+        table = csv.DictWriter(file, rows[0])
+        table.writeheader()
+        table.writerows(rows)
+    return rows
+
+
+def live_accuracy(predictor, rows):
+    """The stream's network and decoder, on the stored features of the test recordings."""
+    card, recordings = predictor.card, []
+    features = Features(Store(predictor.settings.store_url), card.preset)
+    for path in {row["path"] for row in rows if row["split"] == "test"}:
+        own = [row for row in rows if row["path"] == path and row["label"] != card.background]
+        truth = [Segment(float(r["start"]), float(r["end"]), r["label"], 1) for r in own]
+        id = video_id(Path(path))
+        blank = Recording(features.facts(id).seconds, truth, [])
+        spans = stored_spans(predictor, features, id, live=True)
+        [found] = decoded(spans, card, blank.seconds, [None], live=True)
+        recordings.append(replace(blank, found=found))
+    return score_timelines(recordings)["frame_accuracy"]
+
+
+def accuracy(folder, options, scratch):
+    _, folds, flags = FOLDS[folder.name]
+    runs, settings = [], Settings(store_url=str(options.store))
+    for fold in [each for each in folds if not options.folds or each in options.folds]:
+        rows = fold_labels(folder, fold, scratch / "labels.csv", options.recordings)
+        training = kinesight.train(
+            scratch / "labels.csv",
+            scratch / f"{folder.name}-{fold}",
+            **flags | {"method": options.method, "alpha": options.alpha, "seed": options.seed},
+            settings=settings,
+            on_progress=lambda progress: None,
+        )
+        metrics, is_temporal = training.metrics, training.predictor.card.has_temporal
+        runs.append(metrics["timeline"] | {"ranges": metrics["test"]["rgb_only"]["accuracy"]})
+        runs[-1]["live"] = live_accuracy(training.predictor, rows) if is_temporal else np.nan
+        print(f"{folder.name} {fold} ({metrics['method']}): {summary(runs[-1:])}", flush=True)
+    if len(runs) > 1:
+        print(f"{folder.name}, all folds: {summary(runs)}", flush=True)
+
+
+def summary(runs):
+    keys = ("frame_accuracy", "segment_f1", "live", "empty_accuracy", "ranges", "unknown_share")
+    parts = [f"{key} {100 * np.mean([run[key] for run in runs]):.1f}" for key in keys]
+    if "fall" in runs[0]["classes"]:
+        falls, lying = ([run["classes"][label] for run in runs] for label in ("fall", "lying"))
+        found = sum(round(each["recall"] * each["events"]) for each in falls)
+        parts.append(f"falls {found} of {sum(each['events'] for each in falls)}")
+        parts.append(f"false falls {sum(each['false_alarms'] for each in falls)}")
+        parts.append(f"lying time {100 * np.mean([each['time_recall'] for each in lying]):.1f}")
+    return ", ".join(parts)
+
+
+def cost(folder, options, scratch):
+    """CPU seconds of both releases: from files to a model, and for timelines of test recordings."""
+    _, folds, flags = FOLDS[folder.name]
+    rows = fold_labels(folder, folds[0], scratch / "labels.csv")
+    videos = sorted({row["path"] for row in rows if row["split"] == "test"})[::2]
+    archive = subprocess.check_output(["git", "-C", Path(__file__).parents[1], "archive", RELEASE])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as code:
+        code.extractall(scratch / "code", filter="data")
+    old = (scratch / "code" / part for part in ("", "cli", "services", "trainer", "worker"))
+    seconds = {}
+    for name, variables in {
+        "0.1.0": {"PYTHONPATH": os.pathsep.join(map(str, old))},
+        "now": {},
+    }.items():
+        model, store = (scratch / f"{folder.name}-{name}-{each}" for each in ("model", "store"))
+        variables = os.environ | variables | {"KINESIGHT_STORE_URL": str(store)}
+        train = [*MAIN, "train", scratch / "labels.csv", "--out", model]
+        train += [f"--{flag}={value}" for flag, value in flags.items()]
+        began = children_seconds()
+        subprocess.run(train, env=variables, check=True, capture_output=True)
+        seconds[name] = {"training": children_seconds() - began}
+        watch = [sys.executable, "-P", "-c", TIMELINES, model, *videos]
+        one_thread = variables | {"KINESIGHT_THREADS": "1"}
+        seconds[name]["timelines"] = float(subprocess.check_output(watch, env=one_thread))
+    ratios = {job: round(seconds["now"][job] / seconds["0.1.0"][job], 3) for job in seconds["now"]}
+    print(f"{folder.name}: CPU seconds {json.dumps(seconds)}, ratios {ratios}", flush=True)
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--store", type=Path, required=True)
+    parser.add_argument("--parts", nargs="+", default=["accuracy", "cost"])
+    parser.add_argument("--sets", nargs="+", default=list(FOLDS))
+    parser.add_argument("--folds", nargs="+", help="Only these.")
+    parser.add_argument("--recordings", type=int, help="Train on only this many.")
+    parser.add_argument("--method", choices=["auto", "temporal", "windows"])
+    parser.add_argument("--alpha", type=float)
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--keep", type=Path, help="A folder for the models.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in options.parts:
+            for name in options.sets:
+                measure = {"accuracy": accuracy, "cost": cost}[part]
+                measure(options.data.resolve() / name, options, options.keep or Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

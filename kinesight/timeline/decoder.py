@@ -1,0 +1,176 @@
+"""From the scores of any model to events: the likeliest order of classes, then thresholds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kinesight.errors import UsageError
+from kinesight.inference.model_card import ModelCard
+from kinesight.sampling.snippets import SNIPPET_TICKS
+from kinesight.timeline.segments import SHORTEST_TICKS, Event, Merger, Run, Segment
+
+# One least score for all classes, or one for each named class. "" names all the others.
+Threshold = float | Mapping[str, float] | None
+
+# How many snippets are awaited before one is decided, in a file and on a live stream.
+_LAG, _LIVE_LAG = 30, 1
+_TINY = 1e-12
+_LOWEST_FAVOURED = 0.01
+
+
+@dataclass(frozen=True)
+class Span:
+    """Ticks from `first` to before `stop`, with a probability for each of the model's classes."""
+
+    first: int
+    stop: int
+    scores: list[float]
+    is_unknown: bool = False
+
+
+@dataclass
+class DecoderState:
+    """`forward` has the log chance of the best path to each state, before the `pending` spans."""
+
+    forward: list[list[float]] | None = None
+    pending: list[Span] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)
+    unknown_ticks: int = 0
+
+
+class Decoder:
+    """Takes spans in order of time.
+
+    Where one class holds at a time, there is one chain of states: the classes, and none of them.
+    A multi-label model has a chain for each class, whose states are present and absent.
+    """
+
+    def __init__(
+        self,
+        card: ModelCard,
+        threshold: Threshold = None,
+        *,
+        live: bool = False,
+        state: DecoderState | None = None,
+    ) -> None:
+        self._card, self.state = card, state or DecoderState()
+        self._is_multi = card.task == "multi"
+        self._least, self._bias = _thresholds(card, threshold)
+        self._transitions = np.array(card.transitions) if card.transitions else None
+        self._lag = 0 if self._transitions is None else _LIVE_LAG if live else _LAG
+        # Deciding many spans at once saves work, where nobody is waiting for them.
+        self._batch = 1 if live else self._lag + 1
+        shortest = SNIPPET_TICKS if card.has_temporal else SHORTEST_TICKS
+        self._merger = Merger(overlapping=self._is_multi, shortest_ticks=shortest)
+        self._merger.runs = self.state.runs
+
+    def add(self, spans: Iterable[Span]) -> list[Event]:
+        events = []
+        for span in spans:
+            self.state.pending.append(span)
+            if len(self.state.pending) == self._lag + self._batch:
+                events += self._decide(self._batch)
+        return events
+
+    def finish(self) -> list[Event]:
+        """Ends whatever is going on."""
+        last = self._decide(len(self.state.pending)) if self.state.pending else []
+        return [*last, *self._merger.finish()]
+
+    def _decide(self, count: int) -> list[Event]:
+        state, classes, events = self.state, self._card.classes, list[Event]()
+        emissions = self._emissions(np.array([span.scores for span in state.pending]))
+        if self._transitions is None:
+            path = emissions.argmax(axis=2)
+        else:
+            path, forward = viterbi(emissions, self._transitions, state.forward)
+            state.forward = forward[count - 1].tolist()
+        for span, states in zip(state.pending[:count], path, strict=False):
+            chosen = np.flatnonzero(states == 0) if self._is_multi else states
+            held = {
+                classes[index]: span.scores[index]
+                for index in ([] if span.is_unknown else chosen)
+                if index < len(classes) and span.scores[index] >= self._least[index]
+            }
+            state.unknown_ticks += span.is_unknown * (span.stop - span.first)
+            for tick in range(span.first, span.stop):
+                events += self._merger.add(tick, held)
+        del state.pending[:count]
+        return events
+
+    def _emissions(self, scores: np.ndarray) -> np.ndarray:
+        """(spans, chains, states): the logarithm of each state's score."""
+        present = np.log(scores + _TINY) + self._bias
+        rest = 1 - (scores if self._is_multi else scores.sum(axis=1, keepdims=True))
+        absent = np.log(np.maximum(rest, _TINY))
+        if self._is_multi:
+            return np.stack([present, absent], axis=2)
+        return np.concatenate([present, absent], axis=1)[:, None]
+
+
+def viterbi(
+    emissions: np.ndarray, transitions: np.ndarray, before: list[list[float]] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best path (steps, chains), and the best log chance of each state after each step.
+
+    emissions: (steps, chains, states). transitions: (chains, from, to). Both are logarithms.
+    """
+    forward, came_from = np.empty_like(emissions), np.zeros(emissions.shape, int)
+    best = None if before is None else np.array(before)
+    for step, emission in enumerate(emissions):
+        if best is not None:
+            arriving = best[:, :, None] + transitions
+            came_from[step], emission = arriving.argmax(axis=1), emission + arriving.max(axis=1)
+        best = forward[step] = emission - emission.max(axis=1, keepdims=True)
+    path, chains = np.empty(emissions.shape[:2], int), np.arange(emissions.shape[1])
+    path[-1] = forward[-1].argmax(axis=1)
+    for step in range(len(path) - 1, 0, -1):
+        path[step - 1] = came_from[step, chains, path[step]]
+    return path, forward
+
+
+def parse_threshold(texts: Iterable[str]) -> dict[str, float]:
+    """From what a user types: `0.6` for all classes, or `fall=0.3` for one."""
+    thresholds = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")
+        try:
+            thresholds[label.strip()] = float(number)
+        except ValueError:
+            raise UsageError(f"A threshold is written 0.6 or fall=0.3, not {text!r}.") from None
+    return thresholds
+
+
+def check_threshold(card: ModelCard, threshold: Threshold) -> dict[str, float]:
+    """The threshold of each class that has one, by the model's spelling."""
+    given = {"": threshold} if isinstance(threshold, float | int) else dict(threshold or {})
+    actions = card.actions
+    spelling = {name.casefold(): name for name in actions}
+    for label, least in given.items():
+        if not 0 <= least <= 1:
+            raise UsageError(f"A threshold is a score from 0 to 1, not {least:g}.")
+        if label and label.casefold() not in spelling:
+            some = ", ".join(actions[:20]) + (", ..." if len(actions) > 20 else "")
+            raise UsageError(f"A threshold names {label!r}, and the model reports only {some}.")
+    shared = dict.fromkeys(actions, given.pop("")) if "" in given else {}
+    return shared | {spelling[label.casefold()]: least for label, least in given.items()}
+
+
+def _thresholds(card: ModelCard, threshold: Threshold) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's least reported score, and what is added to the logarithm of its score."""
+    given, least, bias = check_threshold(card, threshold), [], []
+    for name, even in zip(
+        card.classes, card.class_thresholds or [0.5] * len(card.classes), strict=True
+    ):
+        least.append(math.inf if name == card.background else given.get(name, card.threshold))
+        # A class could not win below one half, so a lower threshold has to favour it.
+        wins_from = min(max(given[name], _LOWEST_FAVOURED), 0.5) if name in given else even
+        wins_from = min(max(wins_from, _TINY), 1 - _TINY)
+        bias.append(math.log((1 - wins_from) / wins_from))
+    return np.array(least), np.array(bias)
+
+
+def ended(events: Iterable[Event]) -> list[Segment]:
+    return [event.segment for event in events if event.kind == "end"]

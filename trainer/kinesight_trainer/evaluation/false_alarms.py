@@ -1,0 +1,68 @@
+"""The threshold at which a model raises no more false alarms than the user allows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinesight.timeline.metrics import poisson_interval
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A threshold's results in validation. `per_hour_high` is a 95% upper bound."""
+
+    value: float
+    recall: float | None
+    recall_without: float | None
+    hours: float
+    false_alarms: int
+    per_hour_high: float
+
+
+def timeline_threshold(per_hour: float, figures: Mapping[str, Any]) -> Threshold:
+    """From the figures of validation timelines. It is the highest if none meets the rate.
+
+    A threshold can also split a segment in two, so every higher one must meet the rate as well.
+    """
+    stricter = [each for each in figures["thresholds"] if each["threshold"] >= 0.5]
+    rows: Sequence[Mapping[str, Any]] = [{**figures, "threshold": 0.0}, *stricter]
+    too_many = [at for at, row in enumerate(rows) if row["false_alarms_per_hour"] > per_hour]
+    row = rows[min(too_many[-1] + 1, len(rows) - 1) if 0 in too_many else 0]
+    high = row["false_alarms_per_hour_interval"][1]
+    recalls = row["event_recall"], figures["event_recall"]
+    return Threshold(row["threshold"], *recalls, row["hours"], row["false_alarms"], high)
+
+
+def threshold_for(
+    per_hour: float,
+    scores: np.ndarray,
+    truth: np.ndarray,
+    seconds: np.ndarray,
+    *,
+    window_seconds: float,
+    background: int | None,
+    multi_label: bool = False,
+) -> Threshold:
+    """For cut clips, which have no timelines: the lowest at which validation clips meet the rate.
+
+    scores and truth: (clips, classes). seconds: (clips,). `background` is the quiet class's index.
+    """
+    truth = np.asarray(truth, bool)
+    is_action = np.arange(scores.shape[1]) != background
+    reported = is_action & (multi_label | (scores == scores.max(axis=1, keepdims=True)))
+    wrong = np.sort(scores[reported & ~truth])[::-1]
+    # A clip was scored once, so however long it is, it stands for one window.
+    hours = float(np.minimum(seconds, window_seconds).sum()) / 3600
+    allowed = math.floor(per_hour * hours + 1e-9)
+    value = float(wrong[allowed]) + 1e-6 if allowed < len(wrong) else 0.0
+    alarms = int((wrong >= value).sum())
+
+    def recall(least: float) -> float | None:
+        caught = (reported & (scores >= least))[truth & is_action]
+        return float(caught.mean()) if caught.size else None
+
+    high = poisson_interval(alarms)[1] / hours
+    return Threshold(value, recall(value), recall(0), hours, alarms, high)

@@ -1,0 +1,71 @@
+"""What the trajectory teacher saw, as targets for each cell and instant."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from kinesight.clips import Clip
+from kinesight.descriptors import project
+from kinesight.features import Features
+from kinesight.presets import Preset
+from kinesight.specs.teachers import Trajectories
+from kinesight_trainer.data.codebooks import fit_projection, sample_trajectories
+
+
+def trajectory_teacher(preset: Preset, alpha: float) -> Trajectories | None:
+    teachers = [spec for spec in preset.teachers if isinstance(spec, Trajectories)]
+    return teachers[0] if teachers and alpha else None
+
+
+class TrajectoryTargets:
+    """A trajectory's code is its descriptor on the principal axes of these clips' descriptors."""
+
+    def __init__(
+        self,
+        features: Features,
+        clips: Sequence[Clip],
+        teacher: Trajectories,
+        code_size: int,
+        random: np.random.Generator,
+    ) -> None:
+        self._features, self._teacher = features, teacher
+        rows = sample_trajectories(features, clips, teacher, random)
+        projection = fit_projection(rows, code_size)
+        # Half whitening, so that the strongest few directions do not take all the attention.
+        spread = np.sqrt(projection["variances"] + 1e-12)
+        self._axes = projection["components"] / np.sqrt(spread * spread.mean())[:, None]
+        self._mean = projection["mean"]
+
+    def by_cell(
+        self, clip: Clip, ticks: np.ndarray, cells_wh: tuple[int, int], reach_ticks: float
+    ) -> list[np.ndarray]:
+        """The trajectories whose middles lie near each tick, as three arrays (ticks, cells, ...).
+
+        They are the mean code, the number of stored trajectories, and the presence: from 0 for
+        none to 1 for many.
+        """
+        seen, size = self._features.observations(clip, self._teacher), np.array(cells_wh)
+        codes = project(seen["descriptor"], self._mean, self._axes)
+        column, row = np.clip(seen["path"].mean(axis=1) * size, 0, size - 1).astype(int).T
+        track_middles = seen["tick"] - Trajectories.history / 2
+        instant, track = np.nonzero(np.abs(track_middles - ticks[:, None]) <= reach_ticks)
+        places = torch.tensor(instant * size.prod() + (row * size[0] + column)[track])
+        addends = np.column_stack([codes, np.ones(len(codes)), seen["weight"]])[track]
+        sums = np.zeros((len(ticks), size.prod(), addends.shape[1]))
+        torch.from_numpy(sums).flatten(0, 1).index_add_(0, places, torch.tensor(addends))
+        counts, crowd = sums[..., -2], sums[..., -1]
+        return [sums[..., :-2] / np.maximum(counts, 1)[..., None], counts, 1 - np.exp(-crowd / 4)]
+
+
+def teacher_losses(
+    codes: Tensor, presence_logits: Tensor, true_codes: Tensor, counts: Tensor, presence: Tensor
+) -> dict[str, Tensor]:
+    """Of hallucinated codes and presence, against the three arrays of `by_cell`."""
+    trust, errors = counts.clamp(max=3), (codes - true_codes).square().mean(dim=2)
+    return {
+        "descriptors": (errors * trust).sum() / trust.sum().clamp(min=1),
+        "places": binary_cross_entropy_with_logits(presence_logits, presence),
+    }

@@ -1,0 +1,1 @@
+"""The temporal model, which learns from whole recordings."""
