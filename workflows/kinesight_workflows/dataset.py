@@ -123,9 +123,11 @@ def read_dataset(
 
 
 def for_training(listed: Dataset, background: str | None, on_progress: OnProgress) -> Dataset:
-    """As `completed`, but a background class with no clip is refused."""
+    """As `completed`, but a `background` with no clip is refused, and a stored one is dropped."""
     dataset = completed(listed, background, on_progress)
     if dataset.background and not any(dataset.background in e.labels for e in dataset.examples):
+        if not background:
+            return replace(dataset, background=None)
         raise UsageError(
             f'--background: no clip is labelled "{dataset.background}", and no video has '
             "unlabelled stretches."
