@@ -48,8 +48,10 @@ def list_models(as_json: options.Json = False) -> None:
         return show("No model is published: run `kinesight train NAME` on an uploaded data set.")
     show(f"{'':6}{'version':<28}{'published':<18}{'classes':>7}  accuracy  of the commonest answer")
     for model in published:
-        test = ((model.metrics or {}).get("test") or {}).get("rgb_only", {})
-        shares = (test[key] for key in ("accuracy", "majority_accuracy") if key in test)
+        metrics = model.metrics or {}
+        test = metrics.get("timeline") or (metrics.get("test") or {}).get("rgb_only", {})
+        keys = "frame_accuracy", "accuracy", "majority_accuracy"
+        shares = (test[key] for key in keys if key in test)
         show(
             f"{'live' if model.version == live else '':6}{model.version:<28}"
             f"{model.published.astimezone():%Y-%m-%d %H:%M}  {len(model.classes):>7}"

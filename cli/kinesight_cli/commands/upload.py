@@ -79,7 +79,7 @@ def upload(
     failed, sent = len(outcomes) - len(good) + checked.left_out, sum(each.sent for each in good)
     say = note if as_json else show
     say(f"Sent: {sent}. Already there: {len(good) - sent}. Failed: {failed}.")
-    say(f"To train, where the store is: kinesight train {shlex.quote(name)}")
+    say(f"Press Train on the page, or run where the store is: kinesight train {shlex.quote(name)}")
     if failed:
         raise typer.Exit(1)
 

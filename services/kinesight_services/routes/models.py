@@ -1,12 +1,13 @@
 """The published models and their reports."""
 
 import hashlib
+from contextlib import suppress
 
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
-from kinesight.errors import NotFoundError
+from kinesight.errors import KinesightError, NotFoundError
 from kinesight.inference.model_card import REPORT_FILE
 from kinesight_services.failures import documented
 from kinesight_services.schemas import Cursor, Limit, ListedModel, Page
@@ -24,9 +25,12 @@ def list_models(
     service: CurrentService, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[ListedModel]:
     """The models, newest first. `live` marks the one that this server answers with."""
+    # A model that has just gone live should not be listed as waiting to.
+    if history := service.registry.history():
+        with suppress(KinesightError):
+            service.serving.follow()
     current = service.serving.current
     live = current.card.version if current else service.registry.live()
-    history = service.registry.history()
     previous = history[-2] if len(history) > 1 and history[-1] == live else None
     models = [
         ListedModel(

@@ -139,7 +139,8 @@ function table(models, heads) {
 
 function mistakeText({ kind, label, labels, predicted }) {
   if (kind) return kind === "miss" ? `Missed “${label}”` : `False alarm of “${label}”`;
-  return `“${labels.join(", ")}” taken for ${predicted.length ? `“${predicted.join(", ")}”` : "nothing"}`;
+  const quoted = (names) => (names.length ? `“${names.join(", ")}”` : "nothing");
+  return `${quoted(labels)} taken for ${quoted(predicted)}`;
 }
 
 async function mistakes(models, dataset) {

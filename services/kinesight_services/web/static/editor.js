@@ -93,7 +93,8 @@ export class Editor extends EventTarget {
   replace(old, range) {
     const label = this.#spelling(range.label) ?? range.label;
     const isForeign = this.isSuggested(old) && range.label === old.label && !this.canAccept(old);
-    if (isForeign || range.end - range.start < SHORTEST_SECONDS) return this.#update();
+    const isLongEnough = range.end - range.start >= SHORTEST_SECONDS;
+    if (isForeign || !isLongEnough) return this.#update();
     this.select(this.ranges.edit([old], [{ ...range, label }])[0] ?? null);
   }
 

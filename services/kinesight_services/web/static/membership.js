@@ -1,4 +1,4 @@
-// The Labels panel of a video: its data set, its label as a whole, and whether it is fully labelled.
+// A video's Labels panel: its data set, its label as a whole, and whether it is fully labelled.
 
 import { address, datasetPath, send } from "./api.js";
 import { datasetNameInput, faultOfName } from "./datasets.js";
@@ -34,11 +34,10 @@ export function labelsPanel(video, ranges, datasets) {
   async function choose() {
     if (faultOfName(name.value)) return name.reportValidity();
     const [left, chosen] = [ranges.dataset, name.value.trim().normalize()];
-    const made = isNew ? ranges.all : [];
     if (chosen === left) return;
     if (!isNew && ranges.error && !confirm("Drop the changes that are not saved?")) return show();
-    await ranges.load(chosen).finally(show);
-    if (!made.length) return;
+    const made = await ranges.load(chosen).finally(show);
+    if (!isNew || !made.length) return;
     ranges.edit([], made);
     await ranges.save();
     if (left && !ranges.error) await send("DELETE", `${datasetPath(left)}/videos/${video.id}`);

@@ -27,7 +27,18 @@ export function headline({ metrics }) {
   const right = metrics.timeline
     ? `${percent(figures.frame_accuracy)} of the test time`
     : `${percent(figures.accuracy)} of ${count(figures.clips, "test clip")}`;
-  return `It is right on ${right}, and the commonest answer on ${percent(figures.majority_accuracy)}.`;
+  const commonest = percent(figures.majority_accuracy);
+  return `It is right on ${right}, and the commonest answer on ${commonest}.`;
+}
+
+/** The model to compare one with: the live one, or else the one before it from its data set. */
+export function rivalOf(model, models) {
+  const isComparable = ({ metrics, dataset }) => metrics && (!dataset || dataset === model.dataset);
+  const older = models.slice(models.indexOf(model) + 1);
+  return (
+    models.find((each) => each.live && each !== model && isComparable(each)) ??
+    older.find(({ dataset }) => dataset && dataset === model.dataset)
+  );
 }
 
 export async function modelsView(_, view) {
@@ -35,8 +46,7 @@ export async function modelsView(_, view) {
   const none = hint("There is no trained model yet. Open a data set, and press Train.");
   view.refresh = async () => {
     const models = await allPages("models", view.signal);
-    const live = models.find((model) => model.live);
-    tiles.show(models.map((model) => ({ ...model, rival: live?.metrics && !model.live && live })));
+    tiles.show(models.map((model) => ({ ...model, rival: rivalOf(model, models) })));
     none.hidden = models.some((model) => model.metrics);
   };
   await view.refresh();
@@ -70,7 +80,7 @@ function tile({ version, published, classes, dataset, metrics, has_report: hasRe
     if (live && document.activeElement === activate) compare.focus();
     [badge.hidden, activate.hidden, compare.hidden] = [!live, live, !metrics];
     activate.textContent = previous ? "Go back to this one" : "Make live";
-    compare.textContent = rival ? "Compare with the live one" : "See its mistakes";
+    compare.textContent = rival ? "Compare" : "See its mistakes";
     compare.href = address("#/compare", { dataset, a: rival?.version, b: version });
   };
   return node;

@@ -51,16 +51,20 @@ export class Ranges extends EventTarget {
     return start === 0 && end === this.#video.seconds;
   }
 
-  /** Drops whatever is not saved. `clips` spares reading the video's rows again. */
+  /** Drops whatever is not saved, and resolves to the ranges that it replaces. `clips` spares
+   * reading the video's rows again. */
   async load(dataset, clips) {
     await this.#saving;
-    const none = { labels: {} };
+    const [before, none] = [this.all, { labels: {} }];
     const summary = dataset ? json(`${datasetPath(dataset)}/summary`).catch(orElse(none)) : none;
-    [this.summary, { clips }] = await Promise.all([
+    const answers = await Promise.all([
       summary,
       clips ? { clips } : json(`videos/${this.#video.id}`),
     ]);
-    const rows = clips
+    // An edit that was made meanwhile may be missing from the answer.
+    if (this.all !== before) return this.load(dataset);
+    this.summary = answers[0];
+    const rows = answers[1].clips
       .filter((row) => row.dataset === dataset)
       .map((row) => ({ ...row, start: row.start ?? 0, end: row.end ?? this.#video.seconds }));
     const whole = rows.find((row) => this.isWhole(row));
@@ -75,6 +79,7 @@ export class Ranges extends EventTarget {
     [this.#done, this.#undone, this.#unconfirmed, this.error] = [[], [], null, null];
     this.dataset = dataset;
     this.dispatchEvent(new Event("load"));
+    return before;
   }
 
   /** One step of undo. Returns the added ranges, with their times as they are kept. */

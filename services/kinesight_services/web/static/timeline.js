@@ -96,30 +96,29 @@ function selectionFields(editor) {
       placeholder: edge,
       "aria-label": title,
       onchange: ({ target }) => editor.moveEdge(edge, target.valueAsNumber),
+      onblur: update,
     });
   const times = {
     start: seconds("start", "Start in seconds"),
     end: seconds("end", "End in seconds"),
   };
   const line = element("p.hint", { role: "status" });
-  return {
-    line,
-    fields: [times.start, times.end],
-    update() {
-      for (const [edge, input] of Object.entries(times)) {
-        input.disabled = !editor.isRange(editor.selected);
-        input.value = editor.selected?.[edge].toFixed(3) ?? "";
-      }
-    },
-    explain: () => setText(line, explanation(editor)),
-  };
+
+  function update() {
+    for (const [edge, input] of Object.entries(times)) {
+      input.disabled = !editor.isRange(editor.selected);
+      if (input !== document.activeElement) input.value = editor.selected?.[edge].toFixed(3) ?? "";
+    }
+  }
+
+  const explain = () => setText(line, explanation(editor));
+  return { line, fields: [times.start, times.end], update, explain };
 }
 
 function explanation(editor) {
   const { selected, open, classes } = editor;
   if (!classes.length) return "Add a class, and then drag along its lane.";
-  if (open)
-    return `“${open.label}” has begun. Its key ends it, and another class's key goes on from there.`;
+  if (open) return `“${open.label}” has begun. Its key ends it, and another class's key goes on.`;
   if (!selected) return "Drag along a lane, or press a class's key at the start and at the end.";
   const what = selected.isMoment ? "This moment" : (selected.label ?? "No label");
   const score = editor.isSuggested(selected) && `the model, ${percent(selected.score)}`;

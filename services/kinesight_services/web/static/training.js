@@ -2,7 +2,7 @@
 
 import { address, allPages, datasetPath, isUnderWay, send, untilEnded } from "./api.js";
 import { element, fill, hint, problem, setText } from "./dom.js";
-import { headline, makeLiveButton } from "./models.js";
+import { headline, makeLiveButton, rivalOf } from "./models.js";
 import { reporting } from "./notices.js";
 import { joined, percent } from "./text.js";
 
@@ -53,8 +53,7 @@ export function trainingPanel(dataset, view) {
   async function showModel({ version, notes }) {
     const models = await allPages("models", view.signal);
     const model = models.find((each) => each.version === version);
-    const others = models.filter((each) => each !== model && each.metrics);
-    const rival = others.find((each) => each.live) ?? others.find((m) => m.dataset === dataset);
+    const rival = model && rivalOf(model, models);
     const shown = JSON.stringify([job.id, model?.live, rival?.version]);
     if (status.firstChild?.shown === shown || job.result?.version !== version) return;
     if (!model) return fill(status, hint("The last model has been removed from the store."));

@@ -1,4 +1,4 @@
-// One video, or a range of it: the player and the timeline, with labels, predictions and similar clips.
+// One video or a range of it: the player and timeline, with labels, predictions and similar clips.
 
 import { allPages, isUnderWay, json, orElse, pause, send } from "./api.js";
 import { foundGrid } from "./cards.js";
