@@ -19,6 +19,7 @@ from kinesight_services.routes import (
     contents,
     datasets,
     jobs,
+    label_files,
     labels,
     models,
     operations,
@@ -55,8 +56,8 @@ def create_app(service: Service) -> FastAPI:
     routers = [predictions.router, jobs.router]
     if service.is_api:
         routers = [videos.router, contents.router, viewing.router, *routers, datasets.router]
-        routers += [labels.router, trainings.router, models.router, search.router]
-        routers.append(operations.session_router)
+        routers += [labels.router, label_files.router, trainings.router, models.router]
+        routers += [search.router, operations.session_router]
         app.include_router(page.router)
     for router in routers:
         app.include_router(router, responses=documented(401, 403, 422, 503))

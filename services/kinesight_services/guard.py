@@ -19,7 +19,8 @@ from kinesight_services.failures import http_error_answer, own_error_answer
 
 SESSION_COOKIE = "kinesight_session"
 UPLOAD_PATHS = ("/v1/videos", "/v1/predictions")
-_OTHER_BODY_BYTES = 2**20
+_LABEL_FILE = re.compile(r"/v1/datasets/[^/]+/labels")
+_LABEL_FILE_BYTES, _OTHER_BODY_BYTES = 2**25, 2**20
 _FORM_OVERHEAD_BYTES = 2**16
 _PREDICTING = re.compile(r"POST /v1/predictions|GET /v1/(videos/\w+/predictions|jobs/[\w-]+)")
 
@@ -51,8 +52,9 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request, received = Request(scope), 0
-        is_upload = scope["path"] in UPLOAD_PATHS
-        limit = int(self._settings.max_upload_bytes) if is_upload else _OTHER_BODY_BYTES
+        limit = _LABEL_FILE_BYTES if _LABEL_FILE.fullmatch(scope["path"]) else _OTHER_BODY_BYTES
+        if scope["path"] in UPLOAD_PATHS:
+            limit = int(self._settings.max_upload_bytes)
         allowance = limit + _FORM_OVERHEAD_BYTES
 
         async def receive_within_limit() -> Message:

@@ -134,6 +134,31 @@ def test_downloaded_labels_read_back_the_same(api, recordings, new_video, tmp_pa
     assert len({row.path for row in read_labels(tmp_path / "room.csv").rows}) == 3
 
 
+def test_a_label_file_is_matched_with_stored_videos_alone(api, recordings, new_video):
+    def send(name, text):
+        return api.post(f"{SET}/labels", files={"file": (name, text)}).json()
+
+    change(api, {"start": 1, "end": 2, "labels": ["corrected"]})
+    stored, on_disk = recordings[0].stem, new_video()
+    lines = [f"C:\\trial\\{stored}.avi,wave,{span}" for span in ("1,2", "3,4", "6,5", "70,80")]
+    answer = send("day 1.csv", "\n".join(["path,label,start,end", *lines, f"{on_disk},bow,0,1"]))
+    assert (answer["added"], answer["kept"], answer["left_out"]) == (1, 1, 3)
+    assert (
+        answer["problems"][2] == f"error: day 1.csv:6: {on_disk} is not among the videos of room."
+    )
+    assert ranges(api) == [(1, 2, "corrected"), (3, 4, "wave")]
+
+    downloaded = api.get(f"{SET}/labels.csv").content
+    api.delete(f"{SET}/videos/{api.ids[0]}")
+    api.put(f"{SET}/videos/{api.ids[0]}")
+    assert send("room.csv", downloaded)["added"] == 2
+    assert ranges(api) == [(None, None), (1, 2, "corrected"), (3, 4, "wave")]
+    boris = "Observation id,Subject,Behavior,Behavior type,Start (s),Stop (s),Media file name\n"
+    assert send("boris.csv", f"{boris}one,,bow,STATE,7,8,/elsewhere/{stored}.mkv")["added"] == 1
+    for name in ("notes.txt", "broken.eaf", "broken.xlsx"):
+        assert send(name, "nothing")["error"]["message"].startswith(name)
+
+
 def test_the_same_labels_are_the_same_training_until_they_change(api):
     assert api.post(f"{SET}/trainings").status_code == 404
     change(api, {"labels": ["wave"]})

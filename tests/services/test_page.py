@@ -291,6 +291,12 @@ def test_typing_outlasts_uploads_and_drops_are_reported(page, site, stored, new_
     notices = page.get_by_role("list", name="Notices")
     expect(notices).to_contain_text("2 videos are in typed. Already on the server: 2 of them.")
 
+    frames = f"path,label,start_frame,end_frame\n{videos[0].name},clap,3,9"
+    drop(page, {"frames.csv": frames.encode()})
+    notices.get_by_label("Frames a second").fill("15")
+    press(page, "Enter")
+    expect(page.get_by_role("link", name="clap 1")).to_be_visible()
+
     held = []
     page.route("**/v1/videos", lambda route: held.append(route), times=1)
     page.locator(".card > a").first.click()

@@ -125,7 +125,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         activate("link", "Data sets")
         type_in("Name of a new data set", "loop")
         with page.expect_file_chooser() as chooser:
-            activate("button", "Drop videos to add them", "Space")
+            activate("button", "Drop videos", "Space")
         chooser.value.set_files(videos)
         expect(page.locator(".card")).to_have_count(3)
         for video in videos:
@@ -146,7 +146,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
 
         # A fourth recording is labelled by the model, for the second round.
         with page.expect_file_chooser() as chooser:
-            activate("button", "Drop videos to add them", "Space")
+            activate("button", "Drop videos", "Space")
         chooser.value.set_files(fourth := new_recording(script))
         open_recording(fourth)
         activate("button", "Accept all in the gaps")

@@ -39,7 +39,7 @@ def read_hmdb(file: Path, text: str, finder: VideoFinder) -> LabelSet:
 
 def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
     """`path [number ...]`. With no names for the numbers, a clip's folder names its class."""
-    finder = VideoFinder(file.parent, hints.videos)
+    finder = hints.finder or VideoFinder(file.parent, hints.videos)
     names_file = hints.names or _names_file_beside(file)
     names = _read_names(names_file) if names_file else _infer_names(text, hints.inferred_names)
     ucf = UCF_FILE.fullmatch(file.name)

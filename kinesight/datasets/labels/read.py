@@ -37,6 +37,7 @@ def read_labels(
     names: Path | None = None,
     frame_rate: float | None = None,
     columns: Mapping[str, str] | None = None,
+    finder: VideoFinder | None = None,
 ) -> LabelSet:
     """Reads class folders, a label file, or a folder of label files or of official splits.
 
@@ -50,7 +51,7 @@ def read_labels(
         raise UsageError(f"--videos takes a folder, and {videos} is a file.")
     if frame_rate is not None and not 0 < frame_rate < math.inf:
         raise UsageError(f"--frame-rate must be above 0, not {frame_rate:g}.")
-    hints = Hints(videos, names, frame_rate, columns or {})
+    hints = Hints(videos, names, frame_rate, columns or {}, finder=finder)
     if columns:
         files = [file for path in (data, test) if path for file in _contents(path)[0]]
         check_mapping(columns, data, [name for f in files for name in mappable_names(f, hints)])
@@ -77,7 +78,7 @@ def _read(data: Path, hints: Hints, split: int | None) -> LabelSet:
     for file in files:
         # Videos that lie among the label files may be in any of the folders.
         root = hints.videos or (data if loose.rows else file.parent)
-        finder = finders.setdefault(root, VideoFinder(root, hints.videos))
+        finder = finders.setdefault(root, hints.finder or VideoFinder(root, hints.videos))
         found.extend(read_file(file, hints, finder))
     for path, links in (each for finder in finders.values() for each in finder.namesakes().items()):
         message = f"{listed(links)} are all read as {path}: check that they are one video."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from kinesight.clips import Split, TaskName
+from kinesight.datasets.labels.locate import VideoFinder
 from kinesight.datasets.labels.text import listed
 from kinesight.video import AtRate
 
@@ -103,3 +104,5 @@ class Hints:
     columns: Mapping[str, str] = field(default_factory=dict)
     # Names worked out for class numbers, so that a test list gets those of the training list.
     inferred_names: dict[str, str] = field(default_factory=dict)
+    # For videos that are not on this disk.
+    finder: VideoFinder | None = None

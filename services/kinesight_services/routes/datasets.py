@@ -1,17 +1,11 @@
-"""Data sets: what they hold, what their labels mean, and their labels as a file."""
+"""Data sets: what they hold, and what their labels mean."""
 
-import re
-import tempfile
-from collections import Counter
-from pathlib import Path, PurePosixPath
 from typing import Annotated
-from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import Field
 
-from kinesight.clips import Example, TaskName
-from kinesight.datasets.labels import write_labels
+from kinesight.clips import TaskName
 from kinesight.jobs.claims import up_to_date
 from kinesight.storage.catalogue import DatasetConfig, DatasetName, LabelledClip, Text
 from kinesight_services.failures import documented
@@ -89,34 +83,3 @@ def get_summary(name: DatasetName, service: CurrentService) -> Summary:
         model=service.model_of(name),
         training=JobAnswer.of(up_to_date(service.store, latest)) if latest else None,
     )
-
-
-@router.get("/datasets/{name}/labels.csv", response_class=Response, responses=documented(404))
-def download_labels(name: DatasetName, service: CurrentService) -> Response:
-    """A data set's rows as Kinesight's own label file, with each video's name as its path."""
-    service.listings.dataset(name)
-    rows = service.catalogue.rows(name)
-    paths = _distinct_paths(rows)
-    with tempfile.TemporaryDirectory() as folder:
-        clips = [
-            (Path(folder, paths[r.video_id]), Example(r.clip, r.name, r.labels, r.split, r.group))
-            for r in rows
-        ]
-        write_labels(file := Path(folder, ".labels.csv"), clips)
-        content = file.read_bytes()
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}.csv"}
-    return Response(content, headers=headers, media_type="text/csv")
-
-
-def _distinct_paths(rows: list[LabelledClip]) -> dict[str, PurePosixPath]:
-    """A path below the label file for each video. Videos of one name get their ids in it."""
-    paths = {}
-    # A name with folders comes from `upload`, and says more than the file's name alone.
-    for row in sorted(rows, key=lambda row: row.name.count("/")):
-        parts = [part for part in re.split(r"[/\\]", row.name) if part.strip(".")]
-        paths[row.video_id] = PurePosixPath(*parts or [row.video_id])
-    counts = Counter(paths.values())
-    return {
-        id: path if counts[path] == 1 else path.with_stem(f"{path.stem} {id[:8]}")
-        for id, path in paths.items()
-    }

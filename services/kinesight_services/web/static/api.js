@@ -83,10 +83,9 @@ export async function allPages(path, signal) {
 }
 
 /** Unlike fetch, this can tell how much has been sent. */
-export function upload(file, dataset, onProgress) {
+export function upload(path, fields, onProgress) {
   const form = new FormData();
-  if (dataset) form.set("dataset", dataset);
-  form.set("file", file);
+  for (const [name, value] of Object.entries(fields)) if (value) form.set(name, value);
   return new Promise((resolve, reject) => {
     const sending = new XMLHttpRequest();
     sending.upload.onprogress = (event) => onProgress(event.loaded / event.total);
@@ -96,12 +95,12 @@ export function upload(file, dataset, onProgress) {
       );
     sending.onload = () => {
       const known = sending.getResponseHeader("Kinesight-Known") === "true";
-      if (sending.status === 202) resolve({ ...JSON.parse(sending.responseText), known });
+      if (sending.status < 300) resolve({ ...JSON.parse(sending.responseText), known });
       else if (sending.status === 401)
-        resolve(signIn().then(() => upload(file, dataset, onProgress)));
+        resolve(signIn().then(() => upload(path, fields, onProgress)));
       else reject(failure(sending.status, sending.responseText));
     };
-    sending.open("POST", "v1/videos");
+    sending.open("POST", `v1/${path}`);
     sending.send(form);
   });
 }

@@ -15,7 +15,14 @@ import { dropZone } from "./uploads.js";
 
 const EMPTY = { clips: 0, unlabelled: 0, labels: {} };
 const NO_PAGE = { items: [], next: null };
-const SPLITS = { test: "For testing", train: "For training", "": "For either" };
+// What can be set for whole videos.
+const SETTINGS = {
+  "Fully labelled": { fully_labelled: true },
+  "Partly labelled": { fully_labelled: false },
+  "For testing": { split: "test" },
+  "For training": { split: "train" },
+  "For either": { split: null },
+};
 
 export async function datasetView({ name, label, show, named = "" }, view) {
   if (faultOfName(name)) return problem({ message: faultOfName(name) });
@@ -118,7 +125,7 @@ export async function datasetView({ name, label, show, named = "" }, view) {
   view.refresh = () => Promise.all([loadSummary(), show !== "unsure" && grid.refresh()]);
   await view.refresh();
   if (show === "unsure") leastSure(unsure, name, view, loadSummary);
-  const files = element("div.row.wrap", {}, dropZone("Drop videos to add them", name), download);
+  const files = element("div.row.wrap", {}, dropZone("Drop videos or label files", name), download);
   return [
     element("div.heading", {}, element("h1", {}, name), files),
     training.node,
@@ -164,23 +171,20 @@ function bulkActions(name, selection) {
     return `Took ${items.length} out of ${name}.`;
   }
 
-  async function useFor(items) {
+  async function setVideos(items) {
     const videos = new Set(items.map(videoPath));
-    for (const each of videos) await send("PUT", each, { split: splits.value || null });
-    return `Set ${count(videos.size, "video")} to “${SPLITS[splits.value]}”.`;
+    for (const each of videos) await send("PUT", each, SETTINGS[setting.value]);
+    return `Set ${count(videos.size, "video")} to “${setting.value}”.`;
   }
 
   const title = "Label of the selected clips";
   const input = element("input", { "aria-label": title, placeholder: "Label", maxlength: 300 });
   input.setAttribute("list", "known-labels");
-  const splits = element(
-    "select",
-    { "aria-label": "Use of the selected videos" },
-    Object.entries(SPLITS).map(([value, text]) => new Option(text, value)),
-  );
+  const choices = options(Object.keys(SETTINGS));
+  const setting = element("select", { "aria-label": "Setting of the selected videos" }, choices);
   return [
     textForm(input, "Label", selection.acting(relabel)),
-    element("div.row", {}, splits, button("Set", selection.acting(useFor))),
+    element("div.row", {}, setting, button("Set", selection.acting(setVideos))),
     button("Take out of the data set", selection.acting(remove)),
   ];
 }

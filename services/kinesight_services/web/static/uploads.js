@@ -2,6 +2,7 @@
 
 import { address, announceChange, upload } from "./api.js";
 import { element, problem } from "./dom.js";
+import { importLabels, isLabelFile } from "./imports.js";
 import { dismiss, notify, notifyBriefly } from "./notices.js";
 import { count } from "./text.js";
 
@@ -11,6 +12,14 @@ let unfinished = 0;
 /** Files go into the data set that is on show. A single one dropped on Videos is then opened. */
 function send(files) {
   const zone = document.querySelector(".drop");
+  const videos = files.filter((file) => !isLabelFile(file));
+  if (videos.length) sendVideos(videos, zone);
+  // These come last, as the videos that they name must be there.
+  for (const file of files.filter(isLabelFile))
+    queue = queue.then(() => importLabels(file, zone?.dataset.into));
+}
+
+function sendVideos(files, zone) {
   const [key, dataset] = [Symbol(), zone?.dataset.into];
   const bar = element("progress", { value: 0, max: files.length, "aria-label": "Sending" });
   const say = (text) => notify(key, element("span.name", {}, text), bar);
@@ -21,7 +30,8 @@ function send(files) {
     for (const [number, file] of files.entries()) {
       say(`Sending ${file.name}` + (files.length > 1 ? ` (${number + 1} of ${files.length})` : ""));
       try {
-        const answer = await upload(file, dataset, (share) => (bar.value = number + share));
+        const onProgress = (share) => (bar.value = number + share);
+        const answer = await upload("videos", { dataset, file }, onProgress);
         sent.push({ ...answer, name: file.name });
         announceChange();
       } catch (error) {
