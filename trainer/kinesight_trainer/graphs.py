@@ -10,6 +10,7 @@ from kinesight.arrays import Arrays
 from kinesight.errors import DataError
 from kinesight.inference import model_card
 from kinesight.sampling.flow import GRID_WH
+from kinesight_trainer.heads.familiarity import WithStillness
 from kinesight_trainer.pathway.model import MotionPathway
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.onnx_export import export_onnx
@@ -19,9 +20,10 @@ _MAX_GRAPH_BYTES = 2e9
 
 def export_pathway(pathway: MotionPathway, path: Path) -> None:
     steps = np.zeros((2, 8, GRID_WH[1], GRID_WH[0], 3), np.float16)
-    outputs, free_axes = ("motion", "mirrored_motion"), {"steps": {0: "runs", 1: "length"}}
+    module, outputs = WithStillness(pathway), ("motion", "mirrored_motion", "stillness")
+    free_axes = {"steps": {0: "runs", 1: "length"}}
     export_onnx(
-        Blueprint(pathway, {"steps": steps}, outputs, free_axes, int8=False, batched=False), path
+        Blueprint(module, {"steps": steps}, outputs, free_axes, int8=False, batched=False), path
     )
 
 
