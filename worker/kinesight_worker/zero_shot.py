@@ -20,7 +20,7 @@ from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import exported
 
 # Names the cached head and, through their versions, the cached folders. Change it with the head.
-_HEAD_KEY = f"{XCLIP.key}-zero-shot-2"
+_HEAD_KEY = f"{XCLIP.key}-zero-shot-3"
 
 
 def zero_shot_model(
@@ -75,7 +75,9 @@ def _build_head(backbone: Backbone, encoder: Callable[[Sequence[str]], np.ndarra
     from kinesight_worker.backbones.xclip import zero_shot_blueprint
     from kinesight_worker.networks.zero_shot_familiarity import texture_clips, with_familiarity
 
-    textures = np.array([backbone.encode(clip)["video"] for clip in texture_clips(XCLIP)])
+    textures = np.array(
+        [[backbone.encode(clip)["video"] for clip in clips] for clips in texture_clips(XCLIP)]
+    )
     # X-CLIP was trained on these names, so it ranks them better than other phrases.
     vocabulary = encoder(_kinetics_names())
     return with_familiarity(zero_shot_blueprint(XCLIP.weights), vocabulary, textures)

@@ -15,8 +15,10 @@ from kinesight_worker.networks.blueprint import Blueprint
 _CHANCE_CORRELATION = 0.125
 # Long lists repeat themselves, so beyond about ten labels chance does no better.
 _ENOUGH_CORRELATION = 0.27
-# A clip with a higher cosine than this to random textures is an empty scene.
-_TEXTURE_COSINE = 0.58
+# A clip that is more similar than this to random textures is an empty scene.
+_TEXTURE_SIMILARITY = 0.67
+# Dark footage resembles textures too, so what darkening adds to them counts against.
+_DARKNESS_WEIGHT = 2
 _TEXTURE_CLIPS = 12
 
 
@@ -34,7 +36,8 @@ class WithFamiliarity(nn.Module):
         phrases = normalize(torch.tensor(vocabulary))
         self.head, self.mean_phrase = head, phrases.mean(dim=0)
         self.vocabulary = (phrases - self.mean_phrase).T
-        self.texture = normalize(normalize(torch.tensor(textures)).mean(dim=0), dim=0)
+        lit, dark = normalize(normalize(torch.tensor(textures), dim=2).mean(dim=1))
+        self.texture = lit - _DARKNESS_WEIGHT * (dark - lit)
 
     def forward(self, video: Tensor, patches: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         [scores] = self.head(video, patches, text)
@@ -44,21 +47,22 @@ class WithFamiliarity(nn.Module):
         # The best of n labels reaches about sqrt(2 ln n) deviations by chance.
         chance = _CHANCE_CORRELATION * (2 * torch.ones_like(scores).sum(dim=1).log()).sqrt()
         is_named = correlations.amax(dim=1) - chance.clamp(max=_ENOUGH_CORRELATION)
-        return scores, torch.minimum(is_named, _TEXTURE_COSINE - video @ self.texture)
+        return scores, torch.minimum(is_named, _TEXTURE_SIMILARITY - video @ self.texture)
 
 
 def with_familiarity(head: Blueprint, vocabulary: np.ndarray, textures: np.ndarray) -> Blueprint:
-    """Both arrays are (count, width): embeddings of phrases, and of `texture_clips`."""
+    """The arrays are embeddings: of phrases (n, width), and of `texture_clips` (2, n, width)."""
     module = WithFamiliarity(head.module, vocabulary, textures)
     return replace(head, module=module, outputs=(*head.outputs, "familiarity"))
 
 
 def texture_clips(spec: BackboneSpec) -> np.ndarray:
-    """(clips, frames, height, width, 3) uint8: still, tinted noise, fine and coarse."""
+    """(2, clips, frames, height, width, 3) uint8: still, tinted noise, well lit and dark."""
     random, pictures = np.random.default_rng(0), []
     for number in range(_TEXTURE_CLIPS):
         cells = random.normal(size=np.rint(2 ** random.uniform(1, 5.5, 2)).astype(int))
         edges = cv2.INTER_NEAREST if number % 2 else cv2.INTER_CUBIC
         noise = random.uniform(5, 50) * cv2.resize(cells, spec.size_wh, interpolation=edges)
         pictures.append(noise[..., None] + random.uniform(60, 200) + random.normal(0, 15, 3))
-    return np.clip(pictures, 0, 255).astype(np.uint8)[:, None].repeat(spec.frames, axis=1)
+    clips = np.clip(pictures, 0, 255).astype(np.uint8)[:, None].repeat(spec.frames, axis=1)
+    return np.stack([clips, clips // 4])
