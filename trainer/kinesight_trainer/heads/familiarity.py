@@ -100,7 +100,8 @@ class WithStillness(nn.Module):
         steps = np.zeros((1, SHORTEST_RUN, *GRID_WH[::-1], 3), np.float32)
         steps[..., 2] = np.random.default_rng(0).normal(0.5, 0.05, GRID_WH[::-1])
         with torch.no_grad():
-            self.pathway, self.still = pathway, normalize(sum(pathway(torch.tensor(steps))))
+            motion, mirrored = pathway(torch.tensor(steps))
+        self.pathway, self.still = pathway, normalize(motion + mirrored)
 
     def forward(self, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         motion, mirrored = self.pathway(steps)
