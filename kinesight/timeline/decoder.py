@@ -1,6 +1,5 @@
 """From the scores of any model to events: the likeliest order of classes, then thresholds."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -57,13 +56,19 @@ class Decoder:
     ) -> None:
         self._card, self.state = card, state or DecoderState()
         self._is_multi = card.task == "multi"
-        self._least, self._bias = _thresholds(card, threshold)
+        given = check_threshold(card, threshold)
+        self._least, self._bias = (
+            dict.fromkeys(card.actions, card.threshold) | given,
+            _bias(card, given),
+        )
         self._transitions = np.array(card.transitions) if card.transitions else None
         self._lag = 0 if self._transitions is None else _LIVE_LAG if live else _LAG
         # Deciding many spans at once saves work, where nobody is waiting for them.
         self._batch = 1 if live else self._lag + 1
         shortest = SNIPPET_TICKS if card.has_temporal else SHORTEST_TICKS
-        self._merger = Merger(overlapping=self._is_multi, shortest_ticks=shortest)
+        self._merger = Merger(
+            overlapping=self._is_multi, shortest_ticks=shortest, thresholds=self._least
+        )
         self._merger.runs = self.state.runs
 
     def add(self, spans: Iterable[Span]) -> list[Event]:
@@ -79,6 +84,11 @@ class Decoder:
         last = self._decide(len(self.state.pending)) if self.state.pending else []
         return [*last, *self._merger.finish()]
 
+    def ended(self, events: Iterable[Event]) -> list[Segment]:
+        """The segments that these events end. One whose score has since sunk too low is dropped."""
+        segments = (event.segment for event in events if event.kind == "end")
+        return [each for each in segments if each.score >= self._least[each.label]]
+
     def _decide(self, count: int) -> list[Event]:
         state, classes, events = self.state, self._card.classes, list[Event]()
         emissions = self._emissions(np.array([span.scores for span in state.pending]))
@@ -92,7 +102,7 @@ class Decoder:
             held = {
                 classes[index]: span.scores[index]
                 for index in ([] if span.is_unknown else chosen)
-                if index < len(classes) and span.scores[index] >= self._least[index]
+                if index < len(classes) and classes[index] in self._least
             }
             state.unknown_ticks += span.is_unknown * (span.stop - span.first)
             for tick in range(span.first, span.stop):
@@ -158,19 +168,14 @@ def check_threshold(card: ModelCard, threshold: Threshold) -> dict[str, float]:
     return shared | {spelling[label.casefold()]: least for label, least in given.items()}
 
 
-def _thresholds(card: ModelCard, threshold: Threshold) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's least reported score, and what is added to the logarithm of its score."""
-    given, least, bias = check_threshold(card, threshold), [], []
-    for name, even in zip(
-        card.classes, card.class_thresholds or [0.5] * len(card.classes), strict=True
-    ):
-        least.append(math.inf if name == card.background else given.get(name, card.threshold))
-        # A class could not win below one half, so a lower threshold has to favour it.
-        wins_from = min(max(given[name], _LOWEST_FAVOURED), 0.5) if name in given else even
-        wins_from = min(max(wins_from, _TINY), 1 - _TINY)
-        bias.append(math.log((1 - wins_from) / wins_from))
-    return np.array(least), np.array(bias)
+def _bias(card: ModelCard, thresholds: dict[str, float]) -> np.ndarray:
+    """What is added to the logarithm of each class's score.
 
-
-def ended(events: Iterable[Event]) -> list[Segment]:
-    return [event.segment for event in events if event.kind == "end"]
+    A class could not win below one half, so a lower threshold has to favour it.
+    """
+    usual = card.class_thresholds or [0.5] * len(card.classes)
+    wins_from = [
+        min(max(thresholds[name], _LOWEST_FAVOURED), 0.5) if name in thresholds else own
+        for name, own in zip(card.classes, usual, strict=True)
+    ]
+    return np.log(1 / np.clip(wins_from, _TINY, 1 - _TINY) - 1)

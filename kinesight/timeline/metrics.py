@@ -73,6 +73,7 @@ def score_timelines(recordings: Sequence[Recording]) -> Figures:
         by_label[outcome.segment.label].append(outcome)
     whole, hours = _rates(outcomes, seconds), seconds / 3600
     segments = whole["events"] + sum(len(recording.found) for recording in recordings)
+    mistakes = [_mistake(outcome) for outcome in outcomes if outcome.delay is None]
     low, high = poisson_interval(whole["false_alarms"])
     return {
         "hours": hours,
@@ -82,7 +83,7 @@ def score_timelines(recordings: Sequence[Recording]) -> Figures:
         **whole,
         "false_alarms_per_hour_interval": [low / hours, high / hours],
         "classes": {label: _rates(by_label[label], seconds) for label in sorted(by_label)},
-        "mistakes": [_mistake(outcome) for outcome in outcomes if outcome.delay is None],
+        "mistakes": sorted(mistakes, key=lambda each: (each["name"], each["start"])),
     }
 
 

@@ -12,7 +12,7 @@ from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
 from kinesight.inference.model_card import ModelCard
 from kinesight.inference.predictor import Predictor
 from kinesight.sampling.chunks import chunks_touching
-from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold, ended
+from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
 from kinesight.timeline.segments import Segment, Timeline
 from kinesight.timeline.temporal import TemporalScorer, TemporalState
 from kinesight.timeline.windows import WindowScorer, WindowState
@@ -80,7 +80,7 @@ def extended(
     with open_video(source, name=name, settings=predictor.settings) as video:
         scorer, total = scorer_for(predictor, video.name), _ticks(video)
         for spans in _scored(scorer, video, so_far.scorer):
-            so_far.ended += ended(decoder.add(spans))
+            so_far.ended += decoder.ended(decoder.add(spans))
             if on_progress and (scorer.ticks % TICKS_PER_SECOND == 0 or scorer.ticks == total):
                 on_progress(scorer.ticks / total)
             can_pause = scorer.ticks % scorer.pause_ticks == 0 and scorer.ticks < total
@@ -118,7 +118,7 @@ def decoded(
     decoders = [(Decoder(card, each, live=live), list[Segment]()) for each in thresholds]
     for span in spans:
         for decoder, segments in decoders:
-            segments += ended(decoder.add([span]))
+            segments += decoder.ended(decoder.add([span]))
     return [_finished(segments, decoder, seconds) for decoder, segments in decoders]
 
 
@@ -139,6 +139,8 @@ def _ticks(video: Video) -> int:
 
 
 def _finished(segments: list[Segment], decoder: Decoder, seconds: float) -> Timeline:
-    segments = sorted([*segments, *ended(decoder.finish())], key=lambda segment: segment.start)
+    segments = sorted(
+        [*segments, *decoder.ended(decoder.finish())], key=lambda segment: segment.start
+    )
     last, unknown = round(seconds, 3), round(decoder.state.unknown_ticks / TICKS_PER_SECOND, 3)
     return Timeline([replace(s, end=min(s.end, last)) for s in segments], min(unknown, last))

@@ -43,6 +43,7 @@ class Run:
     stop: int = 0
     ticks: int = 0
     score_sum: float = 0
+    has_started: bool = False
 
     def event(self, kind: Literal["start", "end"]) -> Event:
         start, end = (round(tick / TICKS_PER_SECOND, 3) for tick in (self.first, self.stop))
@@ -50,9 +51,19 @@ class Run:
 
 
 class Merger:
-    """Drops flickers and bridges pauses. Unless `overlapping`, one label holds at a time."""
+    """Drops flickers and bridges pauses. Unless `overlapping`, one label holds at a time.
 
-    def __init__(self, *, overlapping: bool, shortest_ticks: int = SHORTEST_TICKS) -> None:
+    A segment's start is told once its mean score reaches its label's threshold, if it has one.
+    """
+
+    def __init__(
+        self,
+        *,
+        overlapping: bool,
+        shortest_ticks: int = SHORTEST_TICKS,
+        thresholds: Mapping[str, float] | None = None,
+    ) -> None:
+        self._thresholds = thresholds or {}
         self._overlapping, self._shortest_ticks = overlapping, shortest_ticks
         self.runs: dict[str, Run] = {}
 
@@ -64,9 +75,11 @@ class Merger:
         for label, score in scores.items():
             run = self.runs.setdefault(label, Run(label, tick))
             run.stop, run.ticks, run.score_sum = tick + 1, run.ticks + 1, run.score_sum + score
-            if run.ticks == self._shortest_ticks:
-                if not self._overlapping:
-                    yield from self._give_way_to(run)
+            if run.ticks == self._shortest_ticks and not self._overlapping:
+                yield from self._give_way_to(run)
+            is_sure = run.score_sum >= run.ticks * self._thresholds.get(label, 0)
+            if is_sure and run.ticks >= self._shortest_ticks and not run.has_started:
+                run.has_started = True
                 yield run.event("start")
 
     def finish(self) -> Iterator[Event]:
@@ -81,5 +94,5 @@ class Merger:
 
     def _close(self, run: Run) -> Iterator[Event]:
         del self.runs[run.label]
-        if run.ticks >= self._shortest_ticks:
+        if run.has_started:
             yield run.event("end")

@@ -77,6 +77,12 @@ def test_an_action_is_reported_from_its_threshold(threshold, labels):
     assert [label for label, *_ in found(faint, card(), threshold)] == labels
 
 
+def test_a_threshold_keeps_or_drops_a_segment_whole():
+    wavering = spans(*[(5, (0.95, 0.02, 0.03)), (5, (0.55, 0.2, 0.25))] * 3)
+    assert found(wavering, card(), 0.7) == [("fall", 0, 30)]
+    assert found(wavering, card(), 0.8) == []
+
+
 @pytest.mark.parametrize("text", ["high", "1.5", "nan", "flying=0.3", "other=0.3"])
 def test_a_wrong_threshold_is_refused(text):
     with pytest.raises(UsageError, match="A threshold"):

@@ -89,9 +89,9 @@ def test_an_order_never_seen_is_unlikely_but_possible():
 
 
 @pytest.mark.parametrize(
-    ("per_hour", "value", "recall"), [(9, 0, 0.9), (4, 0.8, 0.5), (0, 0.9, 0.3)]
+    ("per_hour", "value", "recall"), [(9, 0, 0.9), (4, 0.6, 0.8), (0, 0.9, 0.3)]
 )
-def test_the_threshold_is_the_lowest_from_which_timelines_keep_the_rate(per_hour, value, recall):
+def test_the_threshold_is_the_lowest_at_which_timelines_keep_the_rate(per_hour, value, recall):
     def row(threshold, alarms, recall):
         rate = {"false_alarms_per_hour": alarms, "false_alarms_per_hour_interval": [0, alarms + 4]}
         return rate | {
@@ -104,7 +104,7 @@ def test_the_threshold_is_the_lowest_from_which_timelines_keep_the_rate(per_hour
     curve = [
         row(0.3, 20, 1),
         row(0.6, 4, 0.8),
-        row(0.7, 5, 0.7),
+        row(0.7, 3, 0.7),
         row(0.8, 2, 0.5),
         row(0.9, 1, 0.3),
     ]

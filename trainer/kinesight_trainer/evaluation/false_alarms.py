@@ -1,7 +1,7 @@
 """The threshold at which a model raises no more false alarms than the user allows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,14 +23,10 @@ class Threshold:
 
 
 def timeline_threshold(per_hour: float, figures: Mapping[str, Any]) -> Threshold:
-    """From the figures of validation timelines. It is the highest if none meets the rate.
-
-    A threshold can also split a segment in two, so every higher one must meet the rate as well.
-    """
+    """The lowest at which validation timelines meet the rate, or else the highest there is."""
     stricter = [each for each in figures["thresholds"] if each["threshold"] >= 0.5]
-    rows: Sequence[Mapping[str, Any]] = [{**figures, "threshold": 0.0}, *stricter]
-    too_many = [at for at, row in enumerate(rows) if row["false_alarms_per_hour"] > per_hour]
-    row = rows[min(too_many[-1] + 1, len(rows) - 1) if 0 in too_many else 0]
+    rows = [{**figures, "threshold": 0.0}, *stricter]
+    row = next((each for each in rows if each["false_alarms_per_hour"] <= per_hour), rows[-1])
     high = row["false_alarms_per_hour_interval"][1]
     recalls = row["event_recall"], figures["event_recall"]
     return Threshold(row["threshold"], *recalls, row["hours"], row["false_alarms"], high)
