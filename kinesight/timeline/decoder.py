@@ -15,6 +15,8 @@ Threshold = float | Mapping[str, float] | None
 
 # How many snippets are awaited before one is decided, in a file and on a live stream.
 _LAG, _LIVE_LAG = 30, 1
+# On a stream the order counts for less, as it would hold each change back.
+_LIVE_ORDER_WEIGHT = 0.6
 _TINY = 1e-12
 _LOWEST_FAVOURED = 0.01
 
@@ -61,7 +63,11 @@ class Decoder:
             dict.fromkeys(card.actions, card.threshold) | given,
             _bias(card, given),
         )
-        self._transitions = np.array(card.transitions) if card.transitions else None
+        self._transitions = (
+            np.array(card.transitions) * (_LIVE_ORDER_WEIGHT if live else 1)
+            if card.transitions
+            else None
+        )
         self._lag = 0 if self._transitions is None else _LIVE_LAG if live else _LAG
         # Deciding many spans at once saves work, where nobody is waiting for them.
         self._batch = 1 if live else self._lag + 1

@@ -12,12 +12,15 @@ from kinesight_trainer.temporal.footage import Footage
 from kinesight_trainer.temporal.network import PATCHES_HW, patches
 
 BATCH_SNIPPETS = 768
-_PIECE_SNIPPETS = 96
+_PIECE_SNIPPETS = 72
 # Some pieces are as short as a cut clip, so that the model can name one of those too.
-_SHORT_SHARE, _SHORT_SNIPPETS = 0.4, (5, 24)
+_SHORT_SHARE, _SHORT_SNIPPETS = 0.3, (5, 24)
 # In natural logarithms.
-_MOST_SPEED_CHANGE, _MOST_GAIN_CHANGE = 0.5, 0.3
-_MOST_SHIFT_CELLS = 2
+_MOST_SPEED_CHANGE, _MOST_GAIN_CHANGE = 0.6, 0.3
+# The most cells, down and across, by which a piece is shifted. Some are moved much further.
+_NEAR_CELLS, _FAR_CELLS, _FAR_SHARE = (1, 1), (3, 6), 0.3
+# Most pieces have a part of the picture hidden, so that no one place decides.
+_HIDDEN_PATCHES, _HIDING_SHARE = (2, 3), 0.6
 _NO_APPEARANCE_SHARE = 0.5
 
 
@@ -35,6 +38,7 @@ class Batch:
     patches: Tensor
     appearance: Tensor
     pieces: Tensor
+    is_in_place: Tensor
     truth: Tensor
     weights: Tensor
 
@@ -80,20 +84,23 @@ class Batches:
     def load(self, pieces: list[Piece]) -> Batch:
         lengths = [len(piece.snippets) for piece in pieces]
         cells = torch.empty(BATCH_SNIPPETS, *PATCHES_HW, 2, 2, HISTOGRAMS_SHAPE[2])
-        for piece, rows in zip(pieces, cells.split(lengths), strict=True):
-            self._fill(rows, piece)
+        is_near = self._random.random(len(pieces)) >= _FAR_SHARE
+        for piece, rows, near in zip(pieces, cells.split(lengths), is_near, strict=True):
+            self._fill(rows, piece, np.array(_NEAR_CELLS if near else _FAR_CELLS))
         numbers = torch.arange(len(pieces)).repeat_interleave(torch.tensor(lengths))
         appearance = torch.tensor(np.concatenate([*map(self._appearance, pieces)]))
         truth, weights = map(torch.tensor, self.truth(pieces))
-        return Batch(cells, appearance, numbers, truth.float(), weights)
+        return Batch(
+            cells, appearance, numbers, torch.tensor(is_near)[numbers, None], truth.float(), weights
+        )
 
     def standardised(self, histograms: np.ndarray) -> Tensor:
         return (patches(torch.tensor(histograms)).contiguous() - self._mean) / self._spread
 
-    def _fill(self, rows: Tensor, piece: Piece) -> None:
+    def _fill(self, rows: Tensor, piece: Piece, most_shift: np.ndarray) -> None:
         """Shifted and scaled. It is never mirrored, as left and right can be the classes."""
         random, (height, width, channels) = self._random, HISTOGRAMS_SHAPE
-        down, across = random.integers(-_MOST_SHIFT_CELLS, _MOST_SHIFT_CELLS + 1, 2)
+        down, across = random.integers(-most_shift, most_shift + 1)
         row_numbers = np.clip(np.arange(height) + down, 0, height - 1)
         columns = np.clip(np.arange(width) + across, 0, width - 1)
         order = patches(torch.tensor(row_numbers[:, None] * width + columns)[None]).ravel()
@@ -103,6 +110,9 @@ class Batches:
         gains = torch.full((channels,), float(piece.speed * motion_gain) ** 0.5)
         gains[-DIRECTIONS:] = float(light_gain)
         torch.addcmul(-self._mean / self._spread, rows, gains / self._spread, out=rows)
+        if random.random() < _HIDING_SHARE:
+            top, left = random.integers(np.subtract(PATCHES_HW, _HIDDEN_PATCHES) + 1)
+            rows[:, top : top + _HIDDEN_PATCHES[0], left : left + _HIDDEN_PATCHES[1]] = 0
 
     def _appearance(self, piece: Piece) -> np.ndarray:
         """Set in another recording's scene or left out, so that no scene stands for a class."""

@@ -51,10 +51,13 @@ class Encoder(nn.Module):
         hidden = self.halving(hidden)
         return (hidden + self.residual(hidden)).permute(0, 2, 3, 1)
 
-    def forward(self, motion: Tensor, appearance: Tensor, pieces: Tensor | None = None) -> Tensor:
+    def forward(
+        self, motion: Tensor, appearance: Tensor, pieces: Tensor | None, is_in_place: Tensor | bool
+    ) -> Tensor:
+        """Where a piece was moved far from its place, the model has to know it anywhere."""
         return (
-            2 * self.anywhere(_dropout(motion.mean(dim=(1, 2)), pieces))
-            + self.by_place(_dropout(motion.flatten(1), pieces))
+            self.anywhere(_dropout(motion.amax(dim=(1, 2)), pieces))
+            + self.by_place(_dropout(motion.flatten(1), pieces)) * is_in_place
             + self.appearance(_dropout(appearance, pieces))
         )
 
@@ -99,31 +102,48 @@ def _shifted(rows: Tensor, offset: int) -> Tensor:
     return pad(rows, (0, 0, -offset, 0))[:offset]
 
 
-class ServedEncoder(nn.Module):
-    """From stored features to `embeddings`, whose last column is the familiarity."""
+class Member(nn.Module):
+    """One network of the ensemble."""
 
-    def __init__(self, encoder: Encoder, constants: dict[str, Tensor]) -> None:
+    def __init__(self, outputs: int) -> None:
         super().__init__()
-        self.encoder, self.constants = encoder, constants
+        self.encoder = Encoder().to(memory_format=torch.channels_last)
+        self.whole, self.live = (TemporalConvolutions(outputs, live=each) for each in (False, True))
+
+
+class ServedEncoder(nn.Module):
+    """From stored features to `embeddings`: each member's, and last the familiarity."""
+
+    def __init__(self, members: list[Member], constants: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.encoders, self.constants = nn.ModuleList(each.encoder for each in members), constants
 
     def forward(self, histograms: Tensor, look: Tensor, appearance: Tensor) -> tuple[Tensor]:
         fitted = self.constants
-        standard = (histograms.float() - fitted["histogram_mean"]) / fitted["histogram_spread"]
+        standard = patches(
+            (histograms.float() - fitted["histogram_mean"]) / fitted["histogram_spread"]
+        )
         projected = (appearance - fitted["appearance_mean"]) @ fitted["appearance_axes"]
         nearest = (normalize(look) @ fitted["known_looks"].T).amax(dim=1, keepdim=True)
-        embeddings = self.encoder(self.encoder.motion(patches(standard)), projected)
-        return (torch.cat([embeddings, nearest - fitted["least_cosine"]], dim=1),)
+        parts = [each(each.motion(standard), projected, None, True) for each in self.encoders]
+        return (torch.cat([*parts, nearest - fitted["least_cosine"]], dim=1),)
 
 
 class ServedHead(nn.Module):
-    def __init__(self, whole: nn.Module, live: nn.Module, classes: int, multi_label: bool) -> None:
+    """From `embeddings` to the members' mean `scores` and `live_scores`, and `familiarity`."""
+
+    def __init__(self, members: list[Member], classes: int, multi_label: bool) -> None:
         super().__init__()
-        self.whole, self.live, self.classes, self.multi_label = whole, live, classes, multi_label
+        self.members, self.classes, self.multi_label = nn.ModuleList(members), classes, multi_label
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, ...]:
-        logits = (network(embeddings[:, :-1]) for network in (self.whole, self.live))
-        scores = (each.sigmoid() if self.multi_label else each.softmax(dim=1) for each in logits)
+        rows = []
+        for number, member in enumerate(self.members):
+            own = embeddings[:, number * WIDTH : (number + 1) * WIDTH]
+            logits = torch.stack([member.whole(own), member.live(own)])
+            rows.append(logits.sigmoid() if self.multi_label else logits.softmax(dim=2))
+        scores = torch.stack(rows).mean(dim=0)[..., : self.classes]
         # One odd picture, as in the middle of a fall, does not make a scene unknown.
         back = 2 * MOMENT_SNIPPETS
         recent = pad(embeddings[None, None, :, -1], (back, 0), value=-1)
-        return *(each[:, : self.classes] for each in scores), max_pool1d(recent, back + 1, 1)[0, 0]
+        return scores[0], scores[1], max_pool1d(recent, back + 1, 1)[0, 0]

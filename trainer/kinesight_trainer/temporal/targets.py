@@ -19,8 +19,6 @@ _SHORTEST_GAP_SECONDS = 0.5
 _DOUBTFUL_GAPS_SHARE = 0.3
 # Added to each count, so that an order that was never seen is unlikely and not impossible.
 _UNSEEN_COUNT = 0.3
-# Neighbouring snippets repeat much the same evidence, which the order has to outweigh.
-_ORDER_WEIGHT = 1.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def transitions(targets: Sequence[Targets], task: Task) -> np.ndarray:
         states = ~truth[:, :-1] if task.name == "multi" else truth.argmax(axis=1)[:, None]
         states = states.astype(int)
         np.add.at(counts, (np.arange(len(counts)), states[:-1], states[1:]), 1)
-    return _ORDER_WEIGHT * np.log(counts / counts.sum(axis=2, keepdims=True))
+    return np.log(counts / counts.sum(axis=2, keepdims=True))
 
 
 def _snippets(interval: Interval) -> slice:

@@ -42,8 +42,8 @@ def watched_chunks(dataset: Dataset) -> list[Example]:
     )[:_WATCHED_CHUNKS]
 
 
-class Hallucination(nn.Module):
-    """Predicts the teacher's trajectories from the encoder's motion features. It is not served."""
+class TeacherTargets:
+    """The snippets of the watched chunks, each with the trajectories that passed its patches."""
 
     def __init__(
         self,
@@ -52,8 +52,7 @@ class Hallucination(nn.Module):
         teacher: Trajectories,
         random: np.random.Generator,
     ) -> None:
-        super().__init__()
-        self.out, self._random = nn.Linear(WIDTH, 4 * (_CODE_SIZE + 1)), random
+        self._random = random
         targets = TrajectoryTargets(features, clips, teacher, _CODE_SIZE, random)
         parts = []
         for clip in clips:
@@ -68,6 +67,14 @@ class Hallucination(nn.Module):
         """Some snippets' histograms, and their targets."""
         rows = self._random.integers(len(self._histograms), size=_BATCH_SNIPPETS)
         return self._histograms[rows], [torch.tensor(each[rows]).float() for each in self._targets]
+
+
+class Hallucination(nn.Module):
+    """Predicts the teacher's trajectories from the encoder's motion features. It is not served."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.out = nn.Linear(WIDTH, 4 * (_CODE_SIZE + 1))
 
     def forward(self, motion: Tensor, targets: list[Tensor]) -> dict[str, Tensor]:
         cells = pixel_shuffle(self.out(motion).permute(0, 3, 1, 2), 2).flatten(2).transpose(1, 2)

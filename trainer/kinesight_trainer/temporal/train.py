@@ -29,8 +29,8 @@ from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.temporal.footage import Footage
 from kinesight_trainer.temporal.targets import targets_of, transitions
-from kinesight_trainer.temporal.teacher import Hallucination
-from kinesight_trainer.temporal.training import fit_network
+from kinesight_trainer.temporal.teacher import TeacherTargets
+from kinesight_trainer.temporal.training import fit_ensemble
 from kinesight_trainer.train import Outcome, divide, task_of, tested_outcome
 
 _PROBE_CLIPS = 2000
@@ -58,10 +58,10 @@ def train_temporal(
 
     on_stage("Training the temporal network")
     teacher = trajectory_teacher(recipe.preset, recipe.alpha)
-    taught = Hallucination(features, watched, teacher, random) if teacher and watched else None
+    taught = TeacherTargets(features, watched, teacher, random) if teacher and watched else None
     with tempfile.TemporaryFile(dir=folder) as scratch:
         footage = Footage(features, video_ids, targets, scratch, random)
-        encoder, head, curves = fit_network(footage, task, taught, recipe.alpha, random)
+        encoder, head, curves = fit_ensemble(footage, task, taught, recipe.alpha, random)
     shutil.copyfile(graphs[model_card.BACKBONE_FILE], folder / model_card.BACKBONE_FILE)
     export_temporal(encoder, head, features.snippets(video_ids[0], range(1)), folder)
     save_arrays({}, folder / model_card.CONSTANTS_FILE)

@@ -1,4 +1,4 @@
-"""Trains the encoder and both temporal networks together."""
+"""Trains the ensemble: in each member, the encoder and both temporal networks together."""
 
 import numpy as np
 import torch
@@ -12,31 +12,43 @@ from kinesight_trainer.temporal.footage import Footage
 from kinesight_trainer.temporal.muon import Muon
 from kinesight_trainer.temporal.network import (
     WIDTH,
-    Encoder,
+    Member,
     ServedEncoder,
     ServedHead,
-    TemporalConvolutions,
 )
-from kinesight_trainer.temporal.teacher import Hallucination
+from kinesight_trainer.temporal.teacher import Hallucination, TeacherTargets
 
-_EPOCHS = 60
-_FEWEST_UPDATES, _MOST_UPDATES = 120, 800
+# Two networks that train briefly do better than one that trains twice as long.
+_MEMBERS, _EPOCHS = 2, 32
+_FEWEST_UPDATES, _MOST_UPDATES = 100, 440
 _CURVE_POINTS = 20
 _LABEL_SMOOTHING = 0.05
 # A class counts as if its time were raised to this power, which favours the rare ones.
-_FREQUENCY_POWER = 0.7
+_FREQUENCY_POWER = 0.75
 _TEACHER_WEIGHT = 0.3
 
 
-def fit_network(
+def fit_ensemble(
     footage: Footage,
     task: Task,
-    hallucination: Hallucination | None,
+    targets: TeacherTargets | None,
     alpha: float,
     random: np.random.Generator,
 ) -> tuple[ServedEncoder, ServedHead, dict[str, list[float]]]:
-    """Also returns the learning curves. `alpha` weighs the teacher against the labels."""
-    batches, outputs = Batches(footage, random), len(task.classes) + 1
+    """Also returns one member's learning curves. `alpha` weighs the teacher against the labels."""
+    batches = Batches(footage, random)
+    members = [Member(len(task.classes) + 1) for _ in range(_MEMBERS)]
+    # Steps this small gain little from threads, and on a busy machine lose a great deal.
+    with threadpool_limits(1):
+        curves = [_fit(member, batches, task, targets, alpha) for member in members]
+    constants = {name: torch.tensor(array) for name, array in footage.constants.items()}
+    head = ServedHead(members, len(task.classes), task.name == "multi")
+    return ServedEncoder(members, constants), head, curves[0]
+
+
+def _fit(
+    member: Member, batches: Batches, task: Task, targets: TeacherTargets | None, alpha: float
+) -> dict[str, list[float]]:
     updates = _EPOCHS * batches.class_weights.sum() / BATCH_SNIPPETS
     updates = int(np.clip(updates, _FEWEST_UPDATES, _MOST_UPDATES)) // _CURVE_POINTS * _CURVE_POINTS
     plan = [batches.draw() for _ in range(updates)]
@@ -44,48 +56,40 @@ def fit_network(
     wanted = batches.class_weights**_FREQUENCY_POWER
     class_weights = torch.tensor(wanted / wanted.sum() * drawn.sum() / np.maximum(drawn, 1)).float()
 
-    encoder = Encoder().to(memory_format=torch.channels_last)
-    whole, live = (TemporalConvolutions(outputs, live=each) for each in (False, True))
     # Naming each snippet alone keeps the encoder from leaning on the order of actions.
-    alone = nn.Linear(WIDTH, outputs)
-    networks = nn.ModuleList([encoder, whole, live, alone, *filter(None, [hallucination])])
-    optimisers = _optimisers(networks, [encoder, whole.layers, live.layers])
+    encoder, alone, hallucination = member.encoder, nn.Linear(WIDTH, len(wanted)), Hallucination()
+    networks = nn.ModuleList([member, alone, hallucination])
+    optimisers = _optimisers(networks, [encoder, member.whole.layers, member.live.layers])
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(each, lambda done: _rate_share(done / updates))
         for each in optimisers
     ]
     history: dict[str, list[float]] = {}
-    # Steps this small gain little from threads, and on a busy machine lose a great deal.
-    with threadpool_limits(1):
-        for batch in map(batches.load, plan):
-            embeddings = encoder(encoder.motion(batch.patches), batch.appearance, batch.pieces)
-            logits = {
-                "labels": whole(embeddings, batch.pieces),
-                "labels, live": live(embeddings, batch.pieces),
-                "labels, one snippet": alone(embeddings.relu()),
-            }
-            losses = {
-                n: _label_loss(each, batch, class_weights, task) for n, each in logits.items()
-            }
-            loss = losses["labels"] + losses["labels, live"] + losses["labels, one snippet"] / 2
-            if hallucination:
-                histograms, targets = hallucination.draw()
-                losses |= hallucination(encoder.motion(batches.standardised(histograms)), targets)
-                loss = loss + alpha * _TEACHER_WEIGHT * (losses["descriptors"] + losses["places"])
-            networks.zero_grad()
-            loss.backward()
-            for optimiser, schedule in zip(optimisers, schedules, strict=True):
-                optimiser.step()
-                schedule.step()
-            for name, value in losses.items():
-                history.setdefault(name, []).append(value.item())
-    curves = {
+    for batch in map(batches.load, plan):
+        motion = encoder.motion(batch.patches)
+        embeddings = encoder(motion, batch.appearance, batch.pieces, batch.is_in_place)
+        logits = {
+            "labels": member.whole(embeddings, batch.pieces),
+            "labels, live": member.live(embeddings, batch.pieces),
+            "labels, one snippet": alone(embeddings.relu()),
+        }
+        losses = {n: _label_loss(each, batch, class_weights, task) for n, each in logits.items()}
+        loss = losses["labels"] + losses["labels, live"] + losses["labels, one snippet"] / 2
+        if targets:
+            histograms, seen = targets.draw()
+            losses |= hallucination(encoder.motion(batches.standardised(histograms)), seen)
+            loss = loss + alpha * _TEACHER_WEIGHT * (losses["descriptors"] + losses["places"])
+        networks.zero_grad()
+        loss.backward()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+        for name, value in losses.items():
+            history.setdefault(name, []).append(value.item())
+    return {
         name: np.reshape(values, (_CURVE_POINTS, -1)).mean(axis=1).tolist()
         for name, values in history.items()
     }
-    constants = {name: torch.tensor(array) for name, array in footage.constants.items()}
-    head = ServedHead(whole, live, len(task.classes), task.name == "multi")
-    return ServedEncoder(encoder, constants), head, curves
 
 
 def _optimisers(networks: nn.Module, inner: list[nn.Module]) -> list[torch.optim.Optimizer]:
