@@ -63,7 +63,14 @@ def write_labels(file, recordings, tested=()):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def brief_teacher():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kinesight_trainer.temporal.teacher._WATCHED_CHUNKS", 2)
+        yield
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, brief_teacher):
     folder, recordings = tmp_path_factory.mktemp("recordings"), {}
     for seed in range(5):
         random = np.random.default_rng(seed)
@@ -195,7 +202,7 @@ def test_search_finds_moments_inside_recordings(site):
 
 def test_overlapping_ranges_are_learned_with_no_further_extraction(site, tmp_path, monkeypatch):
     monkeypatch.setattr("kinesight_workflows.extract.LocalExtraction", None)
-    monkeypatch.setattr("kinesight_trainer.temporal.training._MOST_UPDATES", 60)
+    monkeypatch.setattr("kinesight_trainer.temporal.training._MEMBERS", 1)
     moving = {
         path: [
             *own,

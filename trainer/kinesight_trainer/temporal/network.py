@@ -52,7 +52,7 @@ class Encoder(nn.Module):
         return (hidden + self.residual(hidden)).permute(0, 2, 3, 1)
 
     def forward(
-        self, motion: Tensor, appearance: Tensor, pieces: Tensor | None, is_in_place: Tensor | bool
+        self, motion: Tensor, appearance: Tensor, pieces: Tensor | None, is_in_place: Tensor | float
     ) -> Tensor:
         """Where a piece was moved far from its place, the model has to know it anywhere."""
         return (
@@ -116,7 +116,8 @@ class ServedEncoder(nn.Module):
 
     def __init__(self, members: list[Member], constants: dict[str, Tensor]) -> None:
         super().__init__()
-        self.encoders, self.constants = nn.ModuleList(each.encoder for each in members), constants
+        self.members, self.constants = members, constants
+        self.registered = nn.ModuleList(members)
 
     def forward(self, histograms: Tensor, look: Tensor, appearance: Tensor) -> tuple[Tensor]:
         fitted = self.constants
@@ -125,7 +126,7 @@ class ServedEncoder(nn.Module):
         )
         projected = (appearance - fitted["appearance_mean"]) @ fitted["appearance_axes"]
         nearest = (normalize(look) @ fitted["known_looks"].T).amax(dim=1, keepdim=True)
-        parts = [each(each.motion(standard), projected, None, True) for each in self.encoders]
+        parts = [m.encoder(m.encoder.motion(standard), projected, None, 1.0) for m in self.members]
         return (torch.cat([*parts, nearest - fitted["least_cosine"]], dim=1),)
 
 
@@ -134,7 +135,8 @@ class ServedHead(nn.Module):
 
     def __init__(self, members: list[Member], classes: int, multi_label: bool) -> None:
         super().__init__()
-        self.members, self.classes, self.multi_label = nn.ModuleList(members), classes, multi_label
+        self.members, self.classes, self.multi_label = members, classes, multi_label
+        self.registered = nn.ModuleList(members)
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, ...]:
         rows = []
