@@ -21,7 +21,8 @@ _MOST_SPEED_CHANGE, _MOST_GAIN_CHANGE = 0.6, 0.3
 _NEAR_CELLS, _FAR_CELLS, _FAR_SHARE = (1, 1), (3, 6), 0.3
 # Most pieces have a part of the picture hidden, so that no one place decides.
 _HIDDEN_PATCHES, _HIDING_SHARE = (2, 3), 0.6
-_NO_APPEARANCE_SHARE = 0.5
+# Some pieces lack the edges in brightness or the appearance, so that motion has to be learned.
+_NO_EDGES_SHARE, _NO_APPEARANCE_SHARE = 0.3, 0.5
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ class Batches:
         gains = torch.full((channels,), float(piece.speed * motion_gain) ** 0.5)
         gains[-DIRECTIONS:] = float(light_gain)
         torch.addcmul(-self._mean / self._spread, rows, gains / self._spread, out=rows)
+        if random.random() < _NO_EDGES_SHARE:
+            rows[..., -DIRECTIONS:] = 0
         if random.random() < _HIDING_SHARE:
             top, left = random.integers(np.subtract(PATCHES_HW, _HIDDEN_PATCHES) + 1)
             rows[:, top : top + _HIDDEN_PATCHES[0], left : left + _HIDDEN_PATCHES[1]] = 0
