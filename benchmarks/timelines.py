@@ -2,8 +2,9 @@
 
     python benchmarks/timelines.py DATA --store STORE
 
-DATA holds `suturing/` and `room/`, each with a `ranges.csv`. The store keeps their features from
-one run to the next. The costs are measured with empty stores, so run nothing else meanwhile.
+DATA holds `suturing/` and `room/`, each with a `ranges.csv`, and `weizmann/` and `hmdb10/`. The
+store keeps the features from one run to the next.
+The costs are measured with empty stores, so run nothing else meanwhile.
 """
 
 import argparse
@@ -84,6 +85,12 @@ def live_accuracy(predictor, rows):
     return score_timelines(recordings)["frame_accuracy"]
 
 
+def unrelated_share(predictor, data):
+    """The share that is called unknown, of 10 Weizmann clips and 20 of hmdb10."""
+    clips = sorted(data.glob("weizmann/*/*"))[::9] + sorted(data.glob("hmdb10/*/*"))[::50]
+    return np.mean([predictor.predict(clip).unknown for clip in clips])
+
+
 def accuracy(folder, options, scratch):
     _, folds, flags = FOLDS[folder.name]
     runs, settings = [], Settings(store_url=str(options.store))
@@ -98,6 +105,8 @@ def accuracy(folder, options, scratch):
         )
         metrics, is_temporal = training.metrics, training.predictor.card.has_temporal
         runs.append(metrics["timeline"] | {"ranges": metrics["test"]["rgb_only"]["accuracy"]})
+        runs[-1]["ranges_unknown"] = metrics["unknown_test_share"]
+        runs[-1]["unrelated_unknown"] = unrelated_share(training.predictor, folder.parent)
         runs[-1]["live"] = live_accuracy(training.predictor, rows) if is_temporal else np.nan
         print(f"{folder.name} {fold} ({metrics['method']}): {summary(runs[-1:])}", flush=True)
     if len(runs) > 1:
@@ -105,7 +114,8 @@ def accuracy(folder, options, scratch):
 
 
 def summary(runs):
-    keys = ("frame_accuracy", "segment_f1", "live", "empty_accuracy", "ranges", "unknown_share")
+    keys = ("frame_accuracy", "segment_f1", "live", "empty_accuracy", "ranges")
+    keys += ("unknown_share", "ranges_unknown", "unrelated_unknown")
     parts = [f"{key} {100 * np.mean([run[key] for run in runs]):.1f}" for key in keys]
     if "fall" in runs[0]["classes"]:
         falls, lying = ([run["classes"][label] for run in runs] for label in ("fall", "lying"))

@@ -81,7 +81,7 @@ def site(tmp_path_factory, brief_teacher):
         ]
         parts = [(str(label) or None, random.uniform(2.5, 4)) for label in order]
         recordings[folder / f"day{seed}.mp4"] = draw_recording(
-            folder / f"day{seed}.mp4", seed, parts
+            folder / f"day{seed}.mp4", seed % 3, parts
         )
     settings, tested = Settings(store_url=str(folder / "store")), folder / "day4.mp4"
     labels = write_labels(folder / "labels.csv", recordings, [tested])
