@@ -3,7 +3,7 @@
 import io
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -59,8 +59,9 @@ class Client:
         self._http.close()
 
     def predict(self, video: str | Path, **options: Any) -> Answer:
-        """Predicts for a file and stores nothing. Options: model, top, start, end, timeline."""
-        return self._send_file("/v1/predictions", Path(video), None, params=_given(options)).json()
+        """Predicts for a file and stores nothing. Options: model, top, start, end, timeline, and
+        for a timeline a `threshold`, such as 0.6 or {"fall": 0.3}."""
+        return self._send_file("/v1/predictions", Path(video), None, params=_query(options)).json()
 
     def upload(
         self,
@@ -90,7 +91,7 @@ class Client:
 
     def predictions(self, id: str, **options: Any) -> Answer:
         """As `predict`, for a stored video, and with mode="exact". Waits for any job."""
-        return self._when_ready(f"{_video_path(id)}/predictions", options).json()
+        return self._when_ready(f"{_video_path(id)}/predictions", _query(options)).json()
 
     def descriptors(self, id: str, **span: float | None) -> dict[str, np.ndarray]:
         """ODF, SDF and IDT of a video, or of the range from `start` to `end`. Waits for them."""
@@ -254,6 +255,12 @@ def _job_path(id: str) -> str:
 
 def _dataset_path(name: str) -> str:
     return f"/v1/datasets/{quote(name, safe='')}"
+
+
+def _query(options: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(by_class := options.get("threshold"), Mapping):
+        options = options | {"threshold": [f"{name}={least}" for name, least in by_class.items()]}
+    return _given(options)
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -87,8 +87,11 @@ class Job(BaseModel):
         return cls.new("extraction", "video", clip.video_id, parameters, clip.start, clip.end)
 
     @classmethod
-    def timeline(cls, video_id: str, model_version: str) -> Self:
-        return cls.new("timeline", "video", video_id, {"model": model_version})
+    def timeline(
+        cls, video_id: str, model_version: str, threshold: dict[str, float] | None = None
+    ) -> Self:
+        parameters = {"model": model_version} | ({"threshold": threshold} if threshold else {})
+        return cls.new("timeline", "video", video_id, parameters)
 
     @classmethod
     def training(cls, dataset: str, revision: str, preset: str) -> Self:

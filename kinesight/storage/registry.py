@@ -31,6 +31,8 @@ LIVE_KEY = "live-model.json"
 LIVE_COPY_KEY = "live-model.copy.json"
 DEFAULT_KEY = "default-model.json"
 _DEFAULT_VERSIONS = "kinetics400-"
+# The parts of a timeline's figures that a list of models can do without.
+_LONG_LISTS = ("mistakes", "thresholds")
 
 
 class LiveModels(BaseModel):
@@ -311,9 +313,9 @@ def is_default(version: str) -> bool:
 def _test_metrics(content: bytes, name: str) -> dict[str, Any]:
     try:
         metrics = json.loads(content)
-        kept = {key: metrics[key] for key in ("dataset", "clips", "hours") if metrics.get(key)}
+        kept = {key: metrics[key] for key in ("dataset", "clips") if metrics.get(key)}
         if timeline := metrics.get("timeline"):
-            kept["timeline"] = {key: each for key, each in timeline.items() if key != "mistakes"}
+            kept["timeline"] = {key: timeline[key] for key in timeline if key not in _LONG_LISTS}
         return {"test": metrics.get("test")} | kept
     except (ValueError, AttributeError):
         raise FormatError(f"{name} is damaged: it is not a JSON object.") from None

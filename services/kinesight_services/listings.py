@@ -13,7 +13,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import NotFoundError, StoreRefusedError, UnavailableError, UsageError
+from kinesight.features import LONGEST_CLIP_TICKS
 from kinesight.jobs.records import Job, Status, overall
 from kinesight.storage.catalogue import Catalogue, LabelledClip, StoredVideo
 from kinesight.store import Store
@@ -53,7 +55,7 @@ UNION ALL SELECT key FROM objects WHERE key NOT IN (SELECT key FROM listed)
 """
 _IS_WHOLE = "(key LIKE '%/0.000-end.json')"
 _BATCH = 1000
-_LONGEST_CLIP_SECONDS = 15
+_LONGEST_CLIP_SECONDS = LONGEST_CLIP_TICKS / TICKS_PER_SECOND
 
 
 class Listings:

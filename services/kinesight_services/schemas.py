@@ -152,7 +152,8 @@ class PredictionQuery(TimeRange):
     model: str | None = Field(None, description="A version. The live model if left out.")
     top: int = Field(5, ge=1, description="How many classes to list.")
     timeline: bool = Field(False, description="Segments in time instead of classes.")
-    format: Literal["json", "csv", "vtt"] = Field("json", description="Of a timeline.")
+    format: Literal["json", "csv", "vtt", "summary"] = Field("json", description="Of a timeline.")
+    threshold: list[str] = Field([], description="Of a timeline: `0.6`, or `fall=0.3`. Repeatable.")
     as_job: bool = Field(False, description="Even a short stored video's timeline is a job.")
     mode: Literal["rgb", "exact"] = Field("rgb", description="`exact` uses stored descriptors.")
 
@@ -162,6 +163,8 @@ class PredictionQuery(TimeRange):
             raise ValueError("a timeline covers the whole video, and has no exact mode")
         if self.format != "json" and not self.timeline:
             raise ValueError(f"format={self.format} needs timeline=true")
+        if self.threshold and not self.timeline:
+            raise ValueError("threshold needs timeline=true")
         return self
 
 
@@ -169,12 +172,14 @@ class Predictions(BaseModel):
     video: str = Field(description="The name under which it was sent.")
     model: str = Field(description="The version that answered.")
     predictions: list[Prediction | LabelPrediction | ActionPrediction]
+    unknown: bool = Field(description="True where the video shows none of the model's classes.")
 
 
 class Timeline(BaseModel):
     video: str
     model: str
     segments: list[Segment]
+    unknown_seconds: float = Field(description="For how long it showed none of the classes.")
 
 
 class ListedModel(BaseModel):

@@ -209,7 +209,15 @@ def test_a_short_timeline_is_computed_once(site):
     [segment] = site.http.get(path).json()["segments"]
     before = computed()
     assert segment["label"] in site.http.get(f"{path}&format=csv").text
+    assert f"{segment['label']},,1," in site.http.get(f"{path}&format=summary").text
     assert computed() == before
+    with Client(site.url, KEY) as client:
+        for as_job in (False, True):
+            least = {segment["label"]: 1 - as_job / 1e6}
+            options = {"timeline": True, "threshold": least, "as_job": as_job}
+            answer = client.predictions(site.ids["daria_jack"], **options)
+            assert (answer["segments"], answer["unknown_seconds"]) == ([], 0)
+    assert "reports only" in site.http.get(f"{path}&threshold=dance=0.5").json()["error"]["message"]
 
 
 def test_ranges_are_drawn_dragged_split_deleted_and_undone(page, site, stored, new_recording):

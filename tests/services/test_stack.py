@@ -118,7 +118,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         expect(page.get_by_text("Saved", exact=True)).to_be_hidden()
         activate("link", "Open loop")
 
-    script = [("still", 2), ("slide", 3), ("hop", 3)] * 2
+    script = [("still", 4), ("slide", 2), ("hop", 2)] * 2
     videos, trainer = [new_recording(script) for _ in range(3)], stack.trainer()
     with chromium() as browser, signed_in(browser, stack.api, viewport=PHONE) as page:
         page.goto("/")
@@ -134,7 +134,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
                 type_in("New class", name)
             press(page, "Escape")
             # The second class's key ends the first range and begins the next.
-            for key, seconds in zip("122122", [2, 3, 3] * 2, strict=True):
+            for key, seconds in zip("122122", [4, 2, 2] * 2, strict=True):
                 press(page, *["ArrowRight"] * seconds, key)
             leave_recording()
         expect(page.locator(".card").filter(has_text="4 ranges · fully labelled")).to_have_count(3)
@@ -148,6 +148,9 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         with page.expect_file_chooser() as chooser:
             activate("button", "Drop videos", "Space")
         chooser.value.set_files(fourth := new_recording(script))
+        expect(page.locator(".card")).to_have_count(4)
+        activate("link", "Least sure")
+        expect(page.locator(".card:visible").first).to_contain_text(re.compile(r"0:\d\d\.0 . "))
         open_recording(fourth)
         activate("button", "Accept all in the gaps")
         leave_recording()
@@ -163,8 +166,9 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
     live = json.loads(stack.run_trainer("models", "--json"))["live"]
     with Client(stack.api.url, stack.secrets["api_key"]) as client:
         assert client.train("loop")["version"] == live != first
-        answer = client.predict(new_recording([("hop", 3)]))
+        answer = client.predict(new_recording([("hop", 2)]))
         assert (answer["model"], answer["predictions"][0]["label"]) == (live, "hop")
+        assert answer["unknown"] is False
     assert stack.api.http.get(f"/v1/models/{live}/report").is_success
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from kinesight.inference.model_card import read_card
 from kinesight.jobs.records import Job
 from kinesight.settings import Settings
 from kinesight.storage.catalogue import Catalogue
@@ -65,11 +64,9 @@ def comparison(job: Job, settings: Settings, on_progress: OnProgress) -> Result:
     from kinesight_workflows.evaluate import evaluate
 
     registry = Registry(Store(settings.store_url))
-    folders = [
-        registry.folder(version, settings.cache_dir, to_evaluate=True)
-        for version in job.parameters["models"]
-    ]
-    by_time = all(getattr(read_card(folder), "has_temporal", False) for folder in folders)
+    versions = job.parameters["models"]
+    folders = [registry.folder(each, settings.cache_dir, to_evaluate=True) for each in versions]
+    by_time = all("timeline" in (registry.get(each).metrics or {}) for each in versions)
     result = evaluate(
         job.subject,
         folders,

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import asdict
 from functools import partial
 
 from kinesight.clips import Clip
@@ -13,6 +12,7 @@ from kinesight.errors import KinesightError, UsageError
 from kinesight.jobs.attempts import Attempt, OnFraction, Outcome, Paused, patiently
 from kinesight.jobs.records import Job, pending_key
 from kinesight.jobs.subjects import log_prefix
+from kinesight.jobs.timelines import as_result
 from kinesight.presets import Preset
 from kinesight.settings import ServiceSettings
 from kinesight.storage.catalogue import Catalogue
@@ -80,12 +80,13 @@ def _timeline(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:
             runner.predictor(version),
             source,
             name=name,
+            threshold=job.parameters.get("threshold"),
             stop_after_seconds=runner.settings.task_seconds,
             on_progress=on_progress,
         )
     if isinstance(found, PartialTimeline):
         return Paused(found.model_dump(mode="json"))
-    return {"video": name, "model": version, "segments": list(map(asdict, found))}
+    return as_result(name, version, found)
 
 
 def _in_own_process(

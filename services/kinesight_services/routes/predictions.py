@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
@@ -10,22 +11,27 @@ from fastapi.responses import JSONResponse
 
 from kinesight.errors import LimitError, StoreRefusedError, UnavailableError, UsageError
 from kinesight.features import Features
-from kinesight.inference.predictor import Prediction, Predictor
+from kinesight.inference.predictor import Predictions, Predictor
 from kinesight.jobs.records import Job, job_key
+from kinesight.jobs.timelines import as_result, features_by_time, from_result
 from kinesight.storage.catalogue import StoredVideo
-from kinesight.timeline import Segment, as_csv, as_webvtt, timeline
+from kinesight.timeline import Timeline, as_csv, as_summary, as_webvtt, timeline
+from kinesight.timeline.decoder import check_threshold, parse_threshold
+from kinesight.timeline.recording import decoded, stored_spans
 from kinesight.video import Source, open_video
+from kinesight_services import schemas
 from kinesight_services.failures import documented
 from kinesight_services.guard import accept_upload
 from kinesight_services.routes.jobs import LATER, later, until_extracted
-from kinesight_services.schemas import PredictionQuery, Predictions, Timeline
+from kinesight_services.schemas import PredictionQuery
 from kinesight_services.service import CurrentService, Service
 
 router = APIRouter(prefix="/v1", tags=["Predictions"], responses=documented(400, 404))
 Options = Annotated[PredictionQuery, Query()]
+Answer = schemas.Predictions | schemas.Timeline
 
 
-@router.post("/predictions", response_model=Predictions | Timeline, responses=documented(413))
+@router.post("/predictions", response_model=Answer, responses=documented(413))
 async def predict_upload(
     request: Request, file: UploadFile, query: Options, service: CurrentService
 ) -> Response:
@@ -47,7 +53,7 @@ async def predict_upload(
     return await service.serving.slots.run(request, compute)
 
 
-@router.get("/videos/{id}/predictions", response_model=Predictions | Timeline, responses=LATER)
+@router.get("/videos/{id}/predictions", response_model=Answer, responses=LATER)
 async def predict_stored(
     request: Request, id: str, query: Options, service: CurrentService
 ) -> Response:
@@ -63,7 +69,7 @@ async def predict_stored(
             with service.catalogue.open(id) as source:
                 return _from_rgb(service, predictor, source, video.name, query)
         if not predictor.card.has_exact:
-            raise UsageError(f"The model {predictor.card.version} has no exact mode.")
+            raise predictor.card.no_exact_mode()
         features = Features(service.store, predictor.card.preset)
         return until_extracted(service, features, clip) or _classes(
             video.name, predictor, predictor.predict_exact(features, clip, top=query.top)
@@ -78,7 +84,9 @@ def _from_rgb(
     stage = "timeline" if query.timeline else "prediction"
     with service.metrics.stage_seconds.labels(stage).time():
         if query.timeline:
-            return _segments(name, predictor, timeline(predictor, source, name=name), query)
+            threshold = parse_threshold(query.threshold)
+            segments = timeline(predictor, source, name=name, threshold=threshold)
+            return _segments(name, predictor, segments, query)
         found = predictor.predict(
             source, start=query.start, end=query.end, name=name, top=query.top
         )
@@ -90,56 +98,65 @@ async def _stored_timeline(
 ) -> Response:
     """However it is computed, it is kept as a job's result, so that it is computed once."""
     predictor = await run_in_threadpool(service.serving.predictor, query.model)
-    wanted = Job.timeline(video.id, predictor.card.version)
+    card, threshold = (
+        predictor.card,
+        check_threshold(predictor.card, parse_threshold(query.threshold)),
+    )
+    wanted = Job.timeline(video.id, card.version, threshold)
 
     def submit() -> Job:
-        with service.lock(predictor.card.version):
+        with service.lock(card.version):
             service.serving.share(predictor)
         return service.submit(wanted)
 
-    def compute() -> Job:
+    def watch(features: Features | None) -> Timeline:
+        if features:
+            spans = stored_spans(predictor, features, video.id)
+            return decoded(spans, card, video.seconds, [threshold])[0]
+        with service.catalogue.open(video.id) as source:
+            return timeline(predictor, source, name=video.name, threshold=threshold)
+
+    def compute(features: Features | None) -> Job:
         with service.lock(wanted.id):
             if (known := service.jobs.find(wanted.id)) and known.result:
                 return known
-            timer = service.metrics.stage_seconds.labels("timeline").time()
-            with timer, service.catalogue.open(video.id) as source:
-                found = [asdict(each) for each in timeline(predictor, source, name=video.name)]
-            result = {"video": video.name, "model": predictor.card.version, "segments": found}
+            with service.metrics.stage_seconds.labels("timeline").time():
+                result = as_result(video.name, card.version, watch(features))
             done = wanted.model_copy(update={"status": "done", "progress": 1.0, "result": result})
             # A full or read-only store still answers. A deleted video must leave nothing.
             with service.lock(video.id), suppress(UnavailableError, StoreRefusedError):
                 if service.catalogue.find(video.id):
-                    service.store.create(job_key(done.id), done.encode())
+                    service.store.put(job_key(done.id), done.encode())
             return done
 
     job = await run_in_threadpool(service.jobs.find, wanted.id)
     if not job or not job.result:
-        is_job = query.as_job or video.seconds > service.settings.inline_timeline_seconds
-        job = await (
-            run_in_threadpool(submit) if is_job else service.serving.slots.run(request, compute)
-        )
+        features = await run_in_threadpool(features_by_time, predictor, service.store, video.id)
+        is_short = video.seconds <= service.settings.inline_timeline_seconds and not query.as_job
+        if features or is_short:
+            job = await service.serving.slots.run(request, partial(compute, features))
+        else:
+            job = await run_in_threadpool(submit)
     if not job.result:
         return later(job)
-    return _segments(video.name, predictor, [Segment(**s) for s in job.result["segments"]], query)
+    return _segments(video.name, predictor, from_result(job.result), query)
 
 
-def _classes(name: str, predictor: Predictor, found: list[Prediction]) -> Response:
-    return _json(name, predictor, predictions=[asdict(each) for each in found])
-
-
-def _segments(
-    name: str, predictor: Predictor, found: list[Segment], query: PredictionQuery
-) -> Response:
-    if query.format == "csv":
-        return Response(as_csv({name: found}), headers=_version(predictor), media_type="text/csv")
-    if query.format == "vtt":
-        return Response(as_webvtt(found), headers=_version(predictor), media_type="text/vtt")
-    return _json(name, predictor, segments=[asdict(each) for each in found])
-
-
-def _json(name: str, predictor: Predictor, **answer: Any) -> Response:
+def _classes(name: str, predictor: Predictor, found: Predictions) -> Response:
+    answer = {"predictions": [asdict(each) for each in found], "unknown": found.unknown}
     body = {"video": name, "model": predictor.card.version, **answer}
     return JSONResponse(body, headers=_version(predictor))
+
+
+def _segments(name: str, predictor: Predictor, found: Timeline, query: PredictionQuery) -> Response:
+    card, headers = predictor.card, _version(predictor)
+    if query.format == "json":
+        return JSONResponse(as_result(name, card.version, found), headers=headers)
+    if query.format == "vtt":
+        return Response(as_webvtt(found), headers=headers, media_type="text/vtt")
+    is_summary = query.format == "summary"
+    table = as_summary({name: found}, card.actions) if is_summary else as_csv({name: found})
+    return Response(table, headers=headers, media_type="text/csv")
 
 
 def _version(predictor: Predictor) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Clips that are alike, clips that fit a phrase, and clips that the model is unsure of."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
 from typing import Annotated
@@ -11,11 +11,12 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from kinesight.clips import Clip
+from kinesight.clips import Clip, ticks_between
 from kinesight.errors import UnavailableError, UsageError
+from kinesight.features import LONGEST_CLIP_TICKS
 from kinesight.inference.predictor import Prediction
 from kinesight.search import Aspect, matches, stored_vector
-from kinesight.search.uncertainty import Uncertainty, least_sure
+from kinesight.search.uncertainty import Ranking, Uncertainty, apart, least_sure
 from kinesight.storage.catalogue import DatasetName, LabelledClip, Text
 from kinesight_services.failures import documented
 from kinesight_services.routes.jobs import LATER, until_extracted
@@ -63,10 +64,16 @@ def similar_to_video(
     id: str, query: Annotated[SimilarQuery, Query()], service: CurrentService
 ) -> Response:
     """Stored clips that look or move like a video, or a range of it. Best first."""
-    clip = query.clip_of(service.catalogue.video(id))
-    if waiting := until_extracted(service, service.features, clip):
+    video, features = service.catalogue.video(id), service.features
+    clip, is_long = (
+        query.clip_of(video),
+        len(ticks_between(0, None, video.seconds)) > LONGEST_CLIP_TICKS,
+    )
+    # Any range of an extracted recording is made up of moments that are stored already.
+    has_moments = is_long and features.preset.snippets and features.has(Clip(id))
+    if not has_moments and (waiting := until_extracted(service, features, clip)):
         return waiting
-    vector = stored_vector(service.features, clip, query.by)
+    vector = stored_vector(features, clip, query.by)
     found = islice(_uploaded_matches(service, vector, query.by, clip), query.limit)
     return JSONResponse(Similar(similar=list(found)).model_dump())
 
@@ -84,44 +91,41 @@ def search_by_text(text: Text, service: CurrentService, limit: Limit = 10) -> Si
 async def list_unsure(
     request: Request, name: DatasetName, service: CurrentService, limit: Limit = 24
 ) -> Unsure:
-    """A data set's unlabelled clips, starting with those that its model is least sure of."""
+    """A data set's unlabelled clips and moments, starting with those its model is least sure of."""
+    return await service.serving.slots.run(request, partial(_unsure, service, name, limit))
 
-    def compute() -> Unsure:
-        version, classes = service.model_of(name), service.classes_of(name)
-        videos = _all(partial(service.listings.videos_in, name, unlabelled=True))
-        recordings = {video.video_id for video in videos if video.is_recording}
-        rows = {
-            row.clip: row
-            for row in _all(partial(service.listings.clips, name, label=None, unlabelled=True))
-            if not (row.is_whole_video and row.video_id in recordings)
-        }
-        ranked, complete = [Uncertainty(clip, 0, []) for clip in rows], True
-        if version:
-            predictor = service.serving.predictor(version)
-            ranked, complete = least_sure(predictor, service.store, rows, seconds=_SCORING_SECONDS)
-        # The model may know a class that has been renamed since.
-        spelt = {label.casefold(): label for label in classes}
-        items = [
-            UnsureClip(
-                **rows[each.clip].model_dump(),
-                predictions=[
-                    replace(guess, label=spelt[guess.label.casefold()])
-                    for guess in each.guesses
-                    if guess.label.casefold() in spelt
-                ],
-            )
-            for each in ranked[:limit]
-        ]
-        return Unsure(
-            model=version,
-            classes=classes,
-            items=items,
-            unlabelled=len(rows),
-            scored=len(ranked),
-            complete=complete,
-        )
 
-    return await service.serving.slots.run(request, compute)
+def _unsure(service: Service, name: str, limit: int) -> Unsure:
+    version, classes = service.model_of(name), service.classes_of(name)
+    rows_of = partial(service.listings.clips, name, label=None)
+    rows = {row.clip: row for row in _all(partial(rows_of, unlabelled=True))}
+    wholes, recordings = {}, {}
+    for video in _all(partial(service.listings.videos_in, name, unlabelled=True)):
+        if video.is_recording and video.whole and rows.pop(video.whole.clip, None):
+            wholes[video.video_id], recordings[video.video_id] = video.whole, video.seconds or 0
+    ranking = Ranking([Uncertainty(clip, 0, []) for clip in rows], len(rows) + len(wholes), True)
+    if version:
+        everything = _all(partial(rows_of, unlabelled=False)) if recordings else []
+        ranges = (row.clip for row in everything if not row.is_whole_video)
+        predictor, store = service.serving.predictor(version), service.store
+        ranking = least_sure(predictor, store, rows, recordings, ranges, seconds=_SCORING_SECONDS)
+
+    # The model may know a class that has been renamed since.
+    spelt = {label.casefold(): label for label in classes}
+    items = []
+    for each in islice(apart(ranking.items, recordings), limit):
+        row = rows.get(each.clip) or wholes[each.clip.video_id]
+        known = (guess for guess in each.guesses if guess.label.casefold() in spelt)
+        guesses = [replace(guess, label=spelt[guess.label.casefold()]) for guess in known]
+        items.append(UnsureClip(**row.model_dump() | asdict(each.clip), predictions=guesses))
+    return Unsure(
+        model=version,
+        classes=classes,
+        items=items,
+        unlabelled=ranking.candidates,
+        scored=len(ranking.items),
+        complete=ranking.is_complete,
+    )
 
 
 def _uploaded_matches(

@@ -86,13 +86,13 @@ function tile({ version, published, classes, dataset, metrics, has_report: hasRe
   return node;
 }
 
-function sizes({ clips, hours }) {
+function sizes({ clips, timeline }) {
   if (!clips) return null;
-  const [noun, time] = hours
-    ? ["range", (side) => ` in ${length(hours[side])}`]
-    : ["clip", () => ""];
-  const trained = `Trained on ${count(clips.labelled, noun)}${time("train")}`;
-  return hint(`${trained}, tested on ${count(clips.test, noun)}${time("test")}.`);
+  const trained = count(clips.labelled, timeline ? "range" : "clip");
+  const tested = timeline
+    ? `${length(timeline.hours)} of ${count(timeline.videos, "recording")}`
+    : count(clips.test, "clip");
+  return hint(`Trained on ${trained}, tested on ${tested}.`);
 }
 
 function timelineFigures({ frame_accuracy, segment_f1, majority_accuracy }) {

@@ -5,7 +5,7 @@ import { commandsOf, keyList, listenToKeys } from "./commands.js";
 import { button, element, fill, fillWhenReady, hint, setText, textForm } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 import { KeyedList } from "./lists.js";
-import { joined, percent, span } from "./text.js";
+import { clock, joined, percent, span } from "./text.js";
 
 // The timeline of a longer video is left to a worker, so that it holds up no other request.
 const INLINE_SECONDS = 10;
@@ -140,16 +140,24 @@ function suggestions(editor, signal) {
           : `The model is watching: ${percent(progress)}`,
       );
     const asJob = { ...query, as_job: video.seconds > INLINE_SECONDS };
-    const { segments, model } = await json(path, asJob, { signal, onProgress });
+    const { segments, model, unknown_seconds } = await json(path, asJob, { signal, onProgress });
     if (wanted !== query) return;
     editor.suggest(segments);
-    if (!segments.length) return hint("The model finds no action in this video.");
+    const unknown =
+      unknown_seconds >= 1 && hint(`${clock(unknown_seconds, 0)} shows none of its classes.`);
+    if (!segments.length) return [hint("The model finds no action in this video."), unknown];
     const download = (format, text) => {
       const href = address(`v1/${path}`, { ...query, model, format });
-      return element("a", { href, download: `${video.name}.${format}` }, text);
+      return element(
+        "a",
+        { href, download: `${video.name}.${format.replace("summary", "totals.csv")}` },
+        text,
+      );
     };
+    const [csv, vtt] = [download("csv", "CSV"), download("vtt", "WebVTT")];
     return [
-      hint("The model's timeline as ", download("csv", "CSV"), " or ", download("vtt", "WebVTT")),
+      hint("The model's timeline as ", csv, ", ", vtt, " or ", download("summary", "totals"), "."),
+      unknown,
       ranges.summary.model && button("Accept all in the gaps", () => editor.acceptAll()),
     ];
   }

@@ -4,7 +4,6 @@ import { datasetPath, json, orElse } from "./api.js";
 import { clipCard } from "./cards.js";
 import { chip, element, fillWhenReady, hint, scoreBar } from "./dom.js";
 import { labelForm } from "./labels.js";
-import { count } from "./text.js";
 
 const CLASSES_OFFERED = 8;
 
@@ -28,10 +27,7 @@ function explanation({ model, items, unlabelled, scored }) {
       "This data set has no model yet, so nothing is ranked. " +
       `Label ${items.length ? "some of these" : "some ranges"}, and then press Train.`
     );
-  const unscored = unlabelled - scored;
-  const rest = unscored
-    ? ` Left out, as not extracted or not readable: ${count(unscored, "video")}.`
-    : "";
+  const rest = unlabelled > scored ? ` Left out as unreadable: ${unlabelled - scored}.` : "";
   return `The model is least sure of these, so their labels will teach it most.${rest}`;
 }
 

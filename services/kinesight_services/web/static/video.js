@@ -98,7 +98,8 @@ function predictions(path, range, signal) {
   return fillWhenReady(element("div"), "Predicting", async () => {
     const answer = await json(`${path}/predictions`, range, { signal });
     const bars = answer.predictions.map(({ label, score }) => scoreBar(label, score));
-    return [element("ol.scores", {}, bars), hint(`From RGB alone, by ${answer.model}`)];
+    const unknown = answer.unknown && element("p", {}, "This shows none of the model's classes.");
+    return [unknown, element("ol.scores", {}, bars), hint(`From RGB alone, by ${answer.model}`)];
   });
 }
 
