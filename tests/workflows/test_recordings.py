@@ -9,13 +9,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 
 import kinesight as package
 from kinesight.errors import UsageError
 from kinesight.features import Features
 from kinesight.inference.temporal import REACH
 from kinesight.overlays import write_mp4
-from kinesight.settings import Settings
+from kinesight.settings import ServiceSettings, Settings
+from kinesight.storage.registry import Registry
 from kinesight.store import Store
 from kinesight.timeline import Segment
 from kinesight.timeline.decoder import Decoder
@@ -29,6 +31,9 @@ from kinesight.timeline.recording import (
     video_spans,
 )
 from kinesight.video import open_video, video_id
+from kinesight_services.app import create_app
+from kinesight_services.service import Service
+from kinesight_services.serving import Serving
 from kinesight_workflows.drawn_clips import ACTIONS, Figure, landscape
 from kinesight_workflows.search import find_similar
 
@@ -249,3 +254,29 @@ def test_validation_chooses_the_method_and_the_threshold_for_one_recording(
         metrics["false_alarms"]["value"],
         metrics["model"],
     )
+
+
+def test_the_service_suggests_segments_and_unsure_moments_without_a_worker(site, tmp_path):
+    settings = ServiceSettings(
+        store_url=site.settings.store_url, index_dir=tmp_path, inline_timeline_seconds=1
+    )
+    store = Store(settings.store_url)
+    serving = Serving(Registry(store), settings, pinned=site.folder / "model")
+    service = Service(settings, store, serving, None, is_api=True)
+    service.listings.resynchronise()
+    api = TestClient(create_app(service), "http://localhost")
+    file = {"file": site.tested.read_bytes()}
+    id = api.post("/v1/videos", files=file, data={"dataset": "days"}).json()["id"]
+    found = api.get(f"/v1/videos/{id}/predictions?timeline=true").json()["segments"]
+    expected = site.predictor.timeline(site.tested)
+    assert [(s["label"], s["start"]) for s in found] == [(s.label, s.start) for s in expected]
+
+    changes = [{"video_id": id, "end": 9, "labels": list(site.predictor.card.classes)}]
+    api.patch("/v1/datasets/days/clips", json={"changes": changes})
+    while not (unsure := api.get("/v1/datasets/days/unsure").json())["complete"]:
+        pass
+    assert min(moment["start"] for moment in unsure["items"]) >= 9
+    # The model hesitates where one action gives way to the next.
+    first, ranges = unsure["items"][0], site.recordings[site.tested]
+    edges = [edge for each in ranges for edge in (each.start, each.end)]
+    assert any(first["start"] < edge < first["end"] for edge in edges)

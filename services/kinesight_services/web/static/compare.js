@@ -103,7 +103,7 @@ function share(value, interval) {
 }
 
 function classCell(figures) {
-  if (!figures) return hint("Not one of its classes");
+  if (!figures) return hint("–");
   const { recall, recall_interval, precision, false_alarms_per_hour: alarms } = figures;
   const limits = figures.false_alarms_per_hour_interval?.map(Math.round).join(" to ");
   const wrong =

@@ -177,6 +177,7 @@ export class Editor extends EventTarget {
     const { all, dataset, summary } = this.ranges;
     const byLabel = Map.groupBy(all, (range) => range.label);
     const labels = [...Object.keys(summary.labels), ...byLabel.keys()];
+    labels.sort((a, b) => (a === summary.background) - (b === summary.background));
     this.classes = classesOf(
       dataset,
       labels.filter((label) => label !== null),

@@ -88,7 +88,9 @@ function tile({ version, published, classes, dataset, metrics, has_report: hasRe
 
 function sizes({ clips, timeline }) {
   if (!clips) return null;
-  const trained = count(clips.labelled, timeline ? "range" : "clip");
+  const trained = timeline
+    ? `${count(clips.labelled, "range")} and gaps`
+    : count(clips.labelled, "clip");
   const tested = timeline
     ? `${length(timeline.hours)} of ${count(timeline.videos, "recording")}`
     : count(clips.test, "clip");
