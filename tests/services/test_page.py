@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import av
 import numpy as np
@@ -496,59 +497,63 @@ def test_nothing_overflows_a_narrow_screen(page, site):
         assert fits_the_screen(page), view
 
 
-def test_training_says_why_not_can_be_cancelled_and_outlasts_a_kill(page, site):
-    """It is last, as it adds a model. The clips are extracted, and the server has no broker."""
+def test_a_training_holds_up_nothing_can_be_cancelled_and_outlasts_a_kill(page, site):
+    """One class is too few, so it ends quickly. test_stack.py has trainings that succeed."""
 
-    def label(**labels):
-        changes = [
-            {"video_id": site.ids[name], "labels": [label]}
-            | {"split": "test" if name == "ido_jack" else "train", "group": name}
-            for name, label in labels.items()
-        ]
-        site.http.patch("/v1/datasets/trained/clips", json={"changes": changes})
+    def start_and_suspend():
+        def began():
+            return re.findall(r"pid=(\d+) dataset=\w+ job=\w+ began", site.log)
 
-    def trainer():
-        def newest():
-            pid = re.findall(r"pid=(\d+) dataset=\w+ job=\w+ began", site.log)[-1]
-            return psutil.Process(int(pid)).children()
+        before = len(began())
+        training.get_by_role("button", name="Train").click()
+        [pid] = until(lambda: began()[before:], every=0.01)
+        [process] = until(psutil.Process(int(pid)).children, every=0.01)
+        process.suspend()
+        return process
 
-        return until(newest)[0]
-
-    label(daria_jack="jack", eli_jack="jack")
-    page.goto("/#/dataset?name=trained")
+    changes = [{"video_id": site.ids["eli_jack"], "labels": ["jack"]}]
+    site.http.patch("/v1/datasets/small/clips", json={"changes": changes})
+    page.goto("/#/dataset?name=small")
     training = page.get_by_role("region", name="Training")
-    training.get_by_role("button", name="Train").click()
-    expect(training.get_by_role("alert")).to_contain_text("needs two classes or more")
-
-    # The test clip has the wrong label, so a good model makes one mistake.
-    label(daria_run="run", ido_run="run", ido_jack="run")
-    training.get_by_role("button", name="Train").click()
-    (cancelled := trainer()).suspend()
+    cancelled = start_and_suspend()
     training.get_by_role("button", name="Cancel").click()
     expect(training).to_contain_text("was cancelled")
     until(lambda: not cancelled.is_running())
 
-    training.get_by_role("button", name="Train").click()
-    (killed := trainer()).suspend()
-    path = f"/v1/videos/{site.ids['ido_run']}/predictions"
+    killed = start_and_suspend()
     with Client(site.url, KEY) as client:
         assert client.predictions(site.ids["ido_run"], timeline=True, as_job=True)["segments"]
     killed.kill()
-    expect(training).to_contain_text("is ready")
+    expect(training.get_by_role("alert")).to_contain_text("needs two classes or more")
     assert "began training, try 2" in site.log
-    version = site.http.post("/v1/datasets/trained/trainings").json()["result"]["version"]
-    assert site.http.get(path).json()["model"] == site.version
 
-    training.get_by_role("link", name="Compare").click()
-    expect(page.get_by_role("row", name="run")).to_contain_text(["0% (0% to 79%)"])
+
+def test_models_are_compared_on_clips_and_go_live_and_back(page, site):
+    """It is last, as it adds a model: the same one, with two of its classes swapped."""
+    other = site.store.folder.parent / "swapped"
+    shutil.copytree(other.with_name("model"), other, symlinks=True)
+    card = json.loads((other / "model.json").read_text())
+    (other / "model.json").unlink()
+    swapped = {"version": "swapped", "classes": [CLASSES[1], CLASSES[0], MARKUP]}
+    (other / "model.json").write_text(json.dumps(card | swapped))
+    publish(site.store, other)
+    jacks = [site.ids[name] for name in ("daria_jack", "eli_jack")]
+    changes = [{"video_id": id, "labels": ["jumping jacks"]} for id in jacks]
+    site.http.patch("/v1/datasets/compared/clips", json={"changes": changes})
+
+    def answering():
+        return site.http.get(f"/v1/videos/{jacks[0]}/predictions").json()["model"]
+
+    page.goto(f"/#/compare?dataset=compared&a={site.version}&b=swapped")
+    expect(page.get_by_text("swapped is 100.0 points worse overall.")).to_be_visible()
+    # Wilson's intervals for 2 and for 0 of 2.
+    cells = page.get_by_role("row", name="jumping jacks").get_by_role("cell")
+    expect(cells).to_contain_text(["100% (34% to 100%)", "0% (0% to 66%)"])
     page.get_by_role("button", name="Make live").click()
-    expect(page.get_by_role("columnheader", name=version).locator(".live")).to_be_visible()
-    assert site.http.get(path, params={"mode": "exact"}).json()["model"] == version
-    assert site.http.get(path, params={"mode": "exact", "start": 0.5}).status_code == 202
-    page.get_by_role("link", name="“run” taken for “jack”").click()
-    expect(page.get_by_label("Label of ido_jack.avi")).to_have_value("run")
-
+    expect(page.get_by_role("columnheader", name="swapped").locator(".live")).to_be_visible()
+    assert answering() == "swapped"
+    page.get_by_role("link", name="eli_jack.avi “jumping jacks” taken for “running”").click()
+    expect(page.get_by_label("Label of eli_jack.avi")).to_have_value("jumping jacks")
     page.get_by_role("link", name="Models").click()
-    expect(page.get_by_text("Trained on 4 clips, tested on 1 clip.")).to_be_visible()
     page.get_by_role("button", name="Go back to this one").click()
-    until(lambda: site.http.get(path).json()["model"] == site.version)
+    until(lambda: answering() == site.version)

@@ -139,6 +139,10 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
             leave_recording()
         expect(page.locator(".card").filter(has_text="4 ranges · fully labelled")).to_have_count(3)
 
+        activate("checkbox", f"Select {videos[0].name}", "Space")
+        tab_to(page, page.get_by_label("Setting of the selected videos"))
+        press(page, "ArrowDown", "ArrowDown", "Tab", "Enter")
+        expect(page.get_by_role("list", name="Notices")).to_contain_text("For testing")
         activate("button", "Train")
         training = page.get_by_role("region", name="Training")
         expect(training).to_contain_text(re.compile("is (ready|live)"))
@@ -159,6 +163,11 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         expect(page.get_by_role("row", name="hop")).to_contain_text(["100%"])
         activate("button", "Make live")
         expect(page.get_by_role("list", name="Notices")).to_contain_text("is live")
+        activate("link", "Models")
+        sizes = page.get_by_text(
+            re.compile(r"Trained on \d+ ranges and gaps, tested on 16 s of 1 ")
+        )
+        expect(sizes).to_have_count(2)
 
     assert stack.is_healthy("trainer")
     trainer.kill()

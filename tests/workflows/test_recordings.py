@@ -276,7 +276,8 @@ def test_the_service_suggests_segments_and_unsure_moments_without_a_worker(site,
     while not (unsure := api.get("/v1/datasets/days/unsure").json())["complete"]:
         pass
     assert min(moment["start"] for moment in unsure["items"]) >= 9
-    # The model hesitates where one action gives way to the next.
-    first, ranges = unsure["items"][0], site.recordings[site.tested]
-    edges = [edge for each in ranges for edge in (each.start, each.end)]
-    assert any(first["start"] < edge < first["end"] for edge in edges)
+    first, *_, last = (moment["predictions"] for moment in unsure["items"])
+    assert first[0]["score"] - first[1]["score"] < last[0]["score"] - last[1]["score"]
+    surest = unsure["items"][-1]
+    [best] = site.predictor.predict(site.tested, start=surest["start"], end=surest["end"], top=1)
+    assert last[0]["label"] == best.label
