@@ -48,11 +48,10 @@ def new_video(tmp_path_factory):
 @pytest.fixture(scope="session")
 def new_recording(tmp_path_factory):
     """Makes MP4 files from (action, seconds) pairs. A block can "slide", "hop" or be "still"."""
-    folder, numbers = tmp_path_factory.mktemp("recordings"), itertools.count()
+    folder = tmp_path_factory.mktemp("recordings")
 
-    def make(script, rate=15):
-        number = next(numbers)
-        rng, path = np.random.default_rng(number), folder / f"recording-{number}.mp4"
+    def make(script, *, seed=0, rate=15):
+        rng, path = np.random.default_rng(seed), folder / f"recording-{seed}.mp4"
         scene = rng.integers(0, 120, (16, 20, 3), np.uint8).repeat(4, 0).repeat(4, 1)
         figure = rng.integers(130, 255, (5, 5, 3), np.uint8).repeat(4, 0).repeat(4, 1)
         with av.open(path, "w") as container:

@@ -119,7 +119,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         activate("link", "Open loop")
 
     script = [("still", 4), ("slide", 2), ("hop", 2)] * 2
-    videos, trainer = [new_recording(script) for _ in range(3)], stack.trainer()
+    videos, trainer = [new_recording(script, seed=seed) for seed in range(3)], stack.trainer()
     with chromium() as browser, signed_in(browser, stack.api, viewport=PHONE) as page:
         page.goto("/")
         activate("link", "Data sets")
@@ -151,7 +151,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
         # A fourth recording is labelled by the model, for the second round.
         with page.expect_file_chooser() as chooser:
             activate("button", "Drop videos", "Space")
-        chooser.value.set_files(fourth := new_recording(script))
+        chooser.value.set_files(fourth := new_recording(script, seed=3))
         expect(page.locator(".card")).to_have_count(4)
         activate("link", "Least sure")
         expect(page.locator(".card:visible").first).to_contain_text(re.compile(r"0:\d\d\.0 . "))
@@ -175,7 +175,7 @@ def test_the_whole_loop_by_keyboard_on_a_phone(stack, new_recording):
     live = json.loads(stack.run_trainer("models", "--json"))["live"]
     with Client(stack.api.url, stack.secrets["api_key"]) as client:
         assert client.train("loop")["version"] == live != first
-        answer = client.predict(new_recording([("hop", 2)]))
+        answer = client.predict(new_recording([("hop", 2)], seed=4))
         assert (answer["model"], answer["predictions"][0]["label"]) == (live, "hop")
         assert answer["unknown"] is False
     assert stack.api.http.get(f"/v1/models/{live}/report").is_success
