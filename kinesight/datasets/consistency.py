@@ -76,6 +76,8 @@ def _report_small_classes(data: Dataset) -> None:
     has_training = any(example.split in (None, "train") for example in data.examples)
     for label, clips in classes.items():
         sources = {clip.group or clip.clip.video_id for clip in clips}
+        if label.casefold() == (data.background or "").casefold():
+            continue  # The gaps between ranges will add to it.
         if has_training and all(clip.split in ("val", "test") for clip in clips):
             fault = "has no training clips, so it cannot be learned"
         elif len(clips) < MIN_CLIPS_PER_CLASS:

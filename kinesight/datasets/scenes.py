@@ -73,6 +73,7 @@ class _Groups(DisjointSets[int]):
     def __init__(self, examples: Sequence[Example], sides: Mapping[str, str]) -> None:
         super().__init__()
         self._sides = [{sides.get(example.clip.video_id)} - {None} for example in examples]
+        self._has_ranges = any(example.clip.end for example in examples)
         self.totals = Counter(label for example in examples for label in example.labels)
         self.classes: dict[int, Counter[str]] = {
             row: Counter(example.labels) for row, example in enumerate(examples)
@@ -90,7 +91,8 @@ class _Groups(DisjointSets[int]):
         if len(roots) == 1:
             return True
         sides = set().union(*(self._sides[root] for root in roots))
-        if weak and len(sides) > 1:
+        # Relabelling a recording changes its pictures, so no match among recordings is sure.
+        if len(sides) > 1 and (weak or self._has_ranges):
             return False
         largest, added = self.classes[roots[0]], Counter[str]()
         for root in roots[1:]:

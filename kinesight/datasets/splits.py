@@ -70,14 +70,14 @@ def assign_splits(
 
     def draw(unit: list[int], side: Split) -> float:
         """A random number from 0 to 1. It is under 0 for a unit that was tested before, over 1
-        for one that was trained on, and over 2 for one that the user marked for training."""
+        for one of which any part was trained on, and over 2 for one that is marked train."""
         first = min((examples[i] for i in unit), key=lambda e: (e.name, e.clip.video_id))
         names = {examples[i].group for i in unit} - made_up
         chance = stable_random(seed, side, min(map(str, names), default=first.clip.video_id))
         before = {sides.get(examples[i].clip.video_id) for i in unit} - {None}
         if is_marked(unit) and has_unmarked:
             return chance + 2
-        if side == "test" and len(before) == 1:
+        if side == "test" and before:
             return chance - 1 if before == {"test"} else chance + 1
         return chance
 
@@ -163,6 +163,8 @@ def _hold_out(
         is_needed = any(taken[c] < _LEAST_HELD_OUT * share * totals[c] for c in unit)
         is_excess = any(each > _MOST_HELD_OUT * share for each in after.values())
         is_drawn = bool(unit) and drawn < share and not is_excess
+        # What was trained on is taken only for a class that would have no test clip at all.
+        is_needed = is_needed if drawn < 1 else any(not taken[label] for label in unit)
         if is_spare and (drawn < 0 or is_needed or is_drawn):
             taken.update(unit)
             held.add(number)

@@ -101,6 +101,14 @@ def test_new_clips_under_one_camera_leave_the_test_set_whole(weizmann, seed):
     assert {example.clip for example in divided if example.split == "test"} <= later
 
 
+def test_the_same_empty_room_does_not_join_a_test_recording_to_a_trained_one(weizmann):
+    ranges = [Example(Clip(id, n, n + 1), "", ("idle",)) for id in "abcdefghijkl" for n in (0, 5)]
+    sides = dict.fromkeys("abcdefghijkl", "train") | {"b": "test"}
+    empty_room = next(iter(weizmann.jpegs.values()))
+    grouped = group_by_scene(ranges, lambda clip: empty_room, sides).examples
+    assert [e.clip.video_id for e in grouped if e.group == grouped[2].group] == ["b", "b"]
+
+
 def test_given_groups_and_test_clips_are_left_alone(weizmann):
     given = [replace(weizmann.named[0], group="scene-1"), replace(weizmann.named[1], split="test")]
     result = weizmann.grouped([*given, weizmann.named[2]]).examples

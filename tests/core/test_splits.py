@@ -60,6 +60,16 @@ def test_remembered_sides_hold_however_small_the_classes(seed, count, more):
     assert {example.clip for example in first if example.split == "test"} <= later
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_group_that_joins_both_sides_goes_to_training(seed):
+    first = assign_splits(clips("a", 40), seed=seed)
+    sides = {example.clip.video_id: example.split for example in first}
+    pair = [next(e.clip for e in first if e.split == side) for side in ("train", "test")]
+    joined = clips("a", 40, lambda n: "both" if first[n].clip in pair else None)
+    before = {example.clip for example in first if example.split == "test"}
+    assert held_out(joined, seed=seed, sides=sides) == before - {*pair}
+
+
 def test_more_ranges_in_other_videos_leave_a_videos_background_alone():
     def background(videos):
         random, examples = np.random.default_rng(0), []

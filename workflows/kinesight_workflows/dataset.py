@@ -119,6 +119,11 @@ def read_dataset(
 ) -> Dataset:
     """The clips to learn from. Those that cannot be used are reported and left out."""
     listed = check_dataset(data, settings, on_progress, from_store=from_store, **options)
+    if background:  # The gaps between ranges will add to its clips.
+        about_it = f'The class "{background}" '.casefold()
+        listed.problems = [
+            p for p in listed.problems if not p.message.casefold().startswith(about_it)
+        ]
     return for_training(usable(listed, on_progress), background, on_progress)
 
 
