@@ -53,8 +53,9 @@ def test_predictions_equal_the_python_call_and_store_nothing(server, data, kinet
     assert stored_files(server) == before
 
 
-def test_a_long_timeline_is_a_job(server, new_video, renamed_model):
-    model, video = renamed_model("eager", threshold=0.0, window_seconds=6), new_video("long")
+def test_a_long_timeline_is_a_job(server, data, renamed_model):
+    model = renamed_model("eager", threshold=0.0, window_seconds=4)
+    video, short = (data / "weizmann" / "jack" / f"{who}_jack.avi" for who in ("lena", "eli"))
     Registry(Store(server.store)).add(model)
     path, query = f"/v1/videos/{server.upload(video, end=1)}/predictions", "?timeline=1&model=eager"
     response = server.http.get(path + query)
@@ -70,8 +71,8 @@ def test_a_long_timeline_is_a_job(server, new_video, renamed_model):
     assert server.http.get(f"{path}{query}&format=vtt").text.startswith("WEBVTT")
     assert expected[0]["label"] in server.http.get(f"{path}{query}&format=csv").text
     assert server.post(video, "/v1/predictions", params={"timeline": True}).status_code == 422
-    short = server.post(new_video(), "/v1/predictions", params={"timeline": True, "model": "eager"})
-    assert short.json()["segments"][0]["label"].startswith("eager")
+    inline = server.post(short, "/v1/predictions", params={"timeline": True, "model": "eager"})
+    assert inline.json()["segments"][0]["label"].startswith("eager")
 
 
 def test_labels_build_a_data_set_and_can_be_corrected(server, new_video):
