@@ -129,7 +129,7 @@ def summary(runs):
 def cost(folder, options, scratch):
     """CPU seconds of both releases: from files to a model, and for timelines of test recordings."""
     _, folds, flags = FOLDS[folder.name]
-    rows = fold_labels(folder, folds[0], scratch / "labels.csv")
+    rows = fold_labels(folder, folds[0], scratch / "labels.csv", options.recordings)
     videos = sorted({row["path"] for row in rows if row["split"] == "test"})[::2]
     archive = subprocess.check_output(["git", "-C", Path(__file__).parents[1], "archive", RELEASE])
     with tarfile.open(fileobj=io.BytesIO(archive)) as code:
@@ -144,6 +144,7 @@ def cost(folder, options, scratch):
         variables = os.environ | variables | {"KINESIGHT_STORE_URL": str(store)}
         train = [*MAIN, "train", scratch / "labels.csv", "--out", model]
         train += [f"--{flag}={value}" for flag, value in flags.items()]
+        train += ["--method", options.method] if options.method and name == "now" else []
         began = children_seconds()
         subprocess.run(train, env=variables, check=True, capture_output=True)
         seconds[name] = {"training": children_seconds() - began}

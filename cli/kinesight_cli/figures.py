@@ -48,19 +48,17 @@ def show_training(metrics: Figures) -> None:
     exact = " exact: with the real teachers too." if "exact" in metrics["test"] else ""
     show(f"probe: the backbone alone. rgb_only: your model.{exact}")
     if len(tried := metrics.get("method_validation") or {}) > 1:
-        shares = " and ".join(f"{n} {each['frame_accuracy']:.1%}" for n, each in tried.items())
-        show(f"Validation chose {metrics['method']}, by segment F1 and frame accuracy ({shares}).")
+        shares = "; ".join(
+            f"{n} {each['frame_accuracy']:.1%}, {each['segment_f1']:.1%}"
+            for n, each in tried.items()
+        )
+        show(f"Validation chose {metrics['method']}, by frame accuracy and segment F1 ({shares}).")
     if metrics["method"] == "windows" and not metrics["validation"]:
         show("There were too few groups to hold any out for validation, so nothing was tuned.")
     if metrics["fell_back_to_probe"]:
         show("The probe did better on validation clips, so it is the model that is served.")
     if alarms := metrics["false_alarms"]:
-        before, after = map(_percent, (alarms["recall_without"], alarms["recall"]))
-        show(
-            f"Timelines report scores from {alarms['value']:.2f}. In validation, that changed the "
-            f"recall from {before} to {after}, and left {alarms['false_alarms']} false alarms in "
-            f"{60 * alarms['hours']:.1f} minutes: at most {alarms['per_hour_high']:.0f} an hour."
-        )
+        show(alarms["summary"])
 
 
 def show_summary(summary: Figures) -> None:
@@ -97,6 +95,8 @@ def show_evaluation(result: Figures, folders: list[str]) -> None:
             low, high = difference["interval"]
             verdict = "so it may be chance" if low <= 0 <= high else "which excludes 0"
             show(f"The 95% interval is {100 * low:+.1f} to {100 * high:+.1f}, {verdict}.")
+            if (videos := result["models"][0].get("timeline", {}).get("videos", 99)) < 8:
+                show(f"It is drawn from only {videos} recordings, so it may be too narrow.")
 
 
 def _show_clips(title: str, by_model: dict[str, Figures]) -> None:

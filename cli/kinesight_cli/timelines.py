@@ -82,7 +82,11 @@ def print_timelines(
             listed = [asdict(each) for each in segments]
             print_json({"video": video, "segments": listed, "unknown_seconds": unknown})
         elif not table_format:
-            show(video if segments else f"{video}: nothing happens")
+            show(
+                video
+                if segments
+                else f"{video}: {'no action is found' if unknown else 'nothing happens'}"
+            )
             for each in segments:
                 show(f"  {each.start:8.1f} to {each.end:8.1f} s  {each.score:4.0%}  {each.label}")
             if unknown >= 0.05:

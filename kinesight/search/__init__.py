@@ -1,5 +1,6 @@
 """Finds stored clips and moments that look or move like a clip, or that fit a phrase."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,11 +37,17 @@ def matches(
     index: SearchIndex, query: np.ndarray, aspect: Aspect, *, apart_from: Clip | None = None
 ) -> Iterator[Match]:
     """Best first, without what overlaps `apart_from`. A whole video has no start and no end."""
+    earlier: dict[str, list[Match]] = defaultdict(list)
     for match in index.nearest(unit(query), aspect):
         clip = match.clip
         # Stored ranges are rounded to ticks, so neighbours can seem to touch.
         if apart_from and clip.overlaps(apart_from, by_over=0.1):
             continue
+        # A labelled range and the moments that it covers are one hit.
+        others = (e.clip for e in earlier[clip.video_id] if e.is_moments != match.is_moments)
+        if any(clip.overlaps(other, by_over=1) for other in others):
+            continue
+        earlier[clip.video_id].append(match)
         try:
             facts = index.features.facts(clip.video_id)
         except NotFoundError:

@@ -49,6 +49,7 @@ _MOST_MOMENTS_EACH_WAY = 15
 class Match:
     clip: Clip
     score: float
+    is_moments: bool = False
 
 
 class SearchIndex:
@@ -113,7 +114,8 @@ class SearchIndex:
             least = median + _KEPT_LEAD * (scores[row] - median)
             first, last = (_grown(rows, row, way, scores, least, is_free) for way in (-1, 1))
             start, end = (rows["ticks"][[first, last], [0, 1]] / TICKS_PER_SECOND).tolist()
-            yield Match(Clip(rows["video"][row].tobytes().decode(), start, end), float(scores[row]))
+            clip = Clip(rows["video"][row].tobytes().decode(), start, end)
+            yield Match(clip, float(scores[row]), bool(rows["is_moment"][row]))
 
     def _current_stamps(self) -> dict[str, int]:
         """For each video, a number that changes when its features do."""

@@ -18,7 +18,7 @@ _LAG, _LIVE_LAG = 30, 1
 # On a stream the order counts for less, as it would hold each change back.
 _LIVE_ORDER_WEIGHT = 0.6
 _TINY = 1e-12
-_LOWEST_FAVOURED = 0.01
+_LOWEST_FAVOURED, _BEATEN = 0.01, 0.2
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,13 @@ class Decoder:
         self._card, self.state = card, state or DecoderState()
         self._is_multi = card.task == "multi"
         given = check_threshold(card, threshold)
-        self._least, self._bias = (
-            dict.fromkeys(card.actions, card.threshold) | given,
-            _bias(card, given),
-        )
+        self._least = dict.fromkeys(card.actions, card.threshold) | given
+        # The score from which each class beats its absence, and that from which it is favoured.
+        usual = np.array(card.class_thresholds or [0.5] * len(card.classes))
+        asked = np.array([given.get(name, np.nan) for name in card.classes])
+        self._even = np.where(np.isnan(asked), usual, 0.5).clip(_TINY, 1 - _TINY)
+        self._favoured = np.where(asked < 0.5, np.maximum(asked, _LOWEST_FAVOURED), np.inf)
+        self._is_quiet = np.array([*(name == card.background for name in card.classes), True])
         self._transitions = (
             np.array(card.transitions) * (_LIVE_ORDER_WEIGHT if live else 1)
             if card.transitions
@@ -118,12 +121,20 @@ class Decoder:
 
     def _emissions(self, scores: np.ndarray) -> np.ndarray:
         """(spans, chains, states): the logarithm of each state's score."""
-        present = np.log(scores + _TINY) + self._bias
         rest = 1 - (scores if self._is_multi else scores.sum(axis=1, keepdims=True))
-        absent = np.log(np.maximum(rest, _TINY))
+        # A class could not win below one half, so one that reaches a lower threshold counts as one
+        # half or more, and beats the quiet states. An action that scores higher still wins.
+        is_favoured = scores >= self._favoured
+        present = np.where(
+            is_favoured, scores / (2 * self._favoured), scores * (1 / self._even - 1)
+        )
         if self._is_multi:
-            return np.stack([present, absent], axis=2)
-        return np.concatenate([present, absent], axis=1)[:, None]
+            states = np.stack([present, np.where(is_favoured, np.minimum(rest, _BEATEN), rest)], 2)
+        else:
+            states = np.concatenate([present, rest], axis=1)
+            is_beaten = is_favoured.any(axis=1, keepdims=True) & self._is_quiet
+            states = np.where(is_beaten, np.minimum(states, _BEATEN), states)[:, None]
+        return np.log(np.maximum(states, _TINY))
 
 
 def viterbi(
@@ -161,27 +172,16 @@ def parse_threshold(texts: Iterable[str]) -> dict[str, float]:
 
 def check_threshold(card: ModelCard, threshold: Threshold) -> dict[str, float]:
     """The threshold of each class that has one, by the model's spelling."""
-    given = {"": threshold} if isinstance(threshold, float | int) else dict(threshold or {})
+    if threshold is None:
+        return {}
+    given = dict(threshold) if isinstance(threshold, Mapping) else {"": threshold}
     actions = card.actions
     spelling = {name.casefold(): name for name in actions}
     for label, least in given.items():
-        if not 0 <= least <= 1:
-            raise UsageError(f"A threshold is a score from 0 to 1, not {least:g}.")
+        if not isinstance(least, float | int | np.floating) or not 0 <= least <= 1:
+            raise UsageError(f"A threshold is a score from 0 to 1, not {least!r}.")
         if label and label.casefold() not in spelling:
             some = ", ".join(actions[:20]) + (", ..." if len(actions) > 20 else "")
             raise UsageError(f"A threshold names {label!r}, and the model reports only {some}.")
     shared = dict.fromkeys(actions, given.pop("")) if "" in given else {}
     return shared | {spelling[label.casefold()]: least for label, least in given.items()}
-
-
-def _bias(card: ModelCard, thresholds: dict[str, float]) -> np.ndarray:
-    """What is added to the logarithm of each class's score.
-
-    A class could not win below one half, so a lower threshold has to favour it.
-    """
-    usual = card.class_thresholds or [0.5] * len(card.classes)
-    wins_from = [
-        min(max(thresholds[name], _LOWEST_FAVOURED), 0.5) if name in thresholds else own
-        for name, own in zip(card.classes, usual, strict=True)
-    ]
-    return np.log(1 / np.clip(wins_from, _TINY, 1 - _TINY) - 1)

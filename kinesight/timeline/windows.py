@@ -81,7 +81,8 @@ class WindowScorer:
         moving = [at for at, _, moved in self._recent if moved]
         in_motion = len(moving) > _VOTING_TICKS // 2
         if self._stretch is None:
-            if tick % CHUNK_TICKS == 0:  # Slow changes add up.
+            # Slow changes add up, and a change too brief to be motion may be a cut.
+            if tick % CHUNK_TICKS == 0 or self._recent[0][2]:
                 self._still = None
             if not in_motion:
                 return self._held(self._recent[0][0])
@@ -146,7 +147,7 @@ class WindowScorer:
         if self._still is None:
             sampler = self._predictor.sampler(range(SHORTEST_TICKS))
             for tick in sampler.ticks:
-                sampler.add(tick, self._recent[-1][1])
+                sampler.add(tick, self._recent[0][1])
             self._still = window_scores(self._predictor, sampler)
         scores = zip(card.classes, self._still, strict=False)
         kept = [score * (name in still_classes) for name, score in scores]

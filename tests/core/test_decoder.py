@@ -77,6 +77,11 @@ def test_an_action_is_reported_from_its_threshold(threshold, labels):
     assert [label for label, *_ in found(faint, card(), threshold)] == labels
 
 
+def test_a_low_threshold_does_not_erase_a_likelier_action():
+    faint = spans((20, (0.11, 0.63, 0.26)), (20, (0.05, 0.0, 0.95)), (20, (0.11, 0.0, 0.89)))
+    assert found(faint, card(), {"fall": 0.1}) == [("lying", 0, 20), ("fall", 40, 60)]
+
+
 def test_a_threshold_keeps_or_drops_a_segment_whole():
     wavering = spans(*[(5, (0.95, 0.02, 0.03)), (5, (0.55, 0.2, 0.25))] * 3)
     assert found(wavering, card(), 0.7) == [("fall", 0, 30)]

@@ -1,7 +1,6 @@
 """Writes a trained model's card: its thresholds, its timeline's settings and its version."""
 
 import hashlib
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ def timeline_settings(
         background=task.classes.index(recipe.background) if recipe.background else None,
         multi_label=task.name == "multi",
     )
-    return fields | {"threshold": threshold.value}, asdict(threshold)
+    return fields | {"threshold": threshold.value}, threshold.figures(recipe.false_alarms_per_hour)
 
 
 def _still_classes(task: Task, features: Features, labelled: list[Example]) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -90,12 +90,12 @@ def _fit(dataset: Dataset, recipes: list[Recipe], fitter: Fitter, folder: Path) 
     dataset = divided(dataset, features, first.seed, fitter.on_progress, validation=validation)
     choice = fitter.choose(dataset, recipes, folder)
     outcome, dataset = fitter.fit(dataset, choice.recipe, folder)
-    if choice.threshold:
+    if choice.false_alarms:
         fields = outcome.card.model_dump(exclude={"version"}) | {
-            "threshold": choice.threshold.value
+            "threshold": choice.false_alarms["value"]
         }
         outcome = replace(outcome, card=write_versioned_card(folder, **fields))
-        outcome.metrics.update(model=outcome.card.version, false_alarms=asdict(choice.threshold))
+        outcome.metrics.update(model=outcome.card.version, false_alarms=choice.false_alarms)
     recordings = []
     if has_timelines(dataset, choice.recipe):
         watched = fitter.watch(dataset, folder)

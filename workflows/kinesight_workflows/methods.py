@@ -20,7 +20,7 @@ from kinesight.specs.backbones import BackboneSpec, FeatureFiles
 from kinesight.store import Store
 from kinesight.timeline.metrics import Figures
 from kinesight_trainer.data.tasks import Task
-from kinesight_trainer.evaluation.false_alarms import Threshold, timeline_threshold
+from kinesight_trainer.evaluation.false_alarms import timeline_threshold
 from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.temporal.teacher import watched_chunks
@@ -45,7 +45,7 @@ class Choice:
     """`validation` has the frame accuracy and segment F1 of each method that was tried."""
 
     recipe: Recipe
-    threshold: Threshold | None = None
+    false_alarms: Figures | None = None
     validation: dict[str, Figures] | None = None
 
 
@@ -133,8 +133,10 @@ class Fitter:
             for method, each in figures.items()
         }
         best = max(reversed(recipes), key=lambda each: sum(shown[each.method].values()))
-        threshold = None if per_hour is None else timeline_threshold(per_hour, figures[best.method])
-        return Choice(best, threshold, {str(method): each for method, each in shown.items()})
+        alarms = None
+        if per_hour is not None:
+            alarms = timeline_threshold(per_hour, figures[best.method]).figures(per_hour)
+        return Choice(best, alarms, {str(method): each for method, each in shown.items()})
 
     def _try(self, trial: Dataset, recipe: Recipe, scratch: Path) -> Figures:
         self._stage(f"Validating the {recipe.method} method")

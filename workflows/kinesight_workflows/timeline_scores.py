@@ -12,8 +12,8 @@ from kinesight.clips import Clip, Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.intervals import intervals
 from kinesight.errors import DataError, KinesightError, NotFoundError, VideoError
-from kinesight.features import Features
 from kinesight.inference.predictor import Predictor
+from kinesight.jobs.timelines import features_by_time
 from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
 from kinesight.timeline import Segment, Timeline
@@ -143,8 +143,7 @@ def _timelines(
         Store(predictor.settings.store_url),
         example.clip.video_id,
     )
-    features = Features(store, card.preset.model_copy(update={"teachers": ()}))
-    if card.has_temporal and features.has(Clip(video_id)):
+    if features := features_by_time(predictor, store, video_id):
         seconds = features.facts(video_id).seconds
         return decoded(stored_spans(predictor, features, video_id), card, seconds, thresholds)
     with (

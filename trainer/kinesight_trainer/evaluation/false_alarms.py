@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,25 @@ class Threshold:
     hours: float
     false_alarms: int
     per_hour_high: float
+
+    def figures(self, per_hour: float) -> dict[str, Any]:
+        """With a `summary` of what came of asking for at most `per_hour` false alarms."""
+        before, after = (f"{each or 0:.1%}" for each in (self.recall_without, self.recall))
+        sentences = [
+            f"Timelines report scores from {self.value:.2f}, which took the recall in validation "
+            f"from {before} to {after}."
+            if self.value
+            else f"No threshold was needed, so the recall in validation stays at {after}.",
+            f"False alarms in its {60 * self.hours:.1f} minutes: {self.false_alarms}.",
+        ]
+        if self.false_alarms > per_hour * self.hours:
+            sentences.append(f"No threshold brought them down to {per_hour:g} an hour.")
+        elif self.per_hour_high > per_hour:
+            sentences.append(
+                f"That is too little video to prove {per_hour:g} an hour: the true rate may be up "
+                f"to {self.per_hour_high:.0f}."
+            )
+        return asdict(self) | {"summary": " ".join(sentences)}
 
 
 def timeline_threshold(per_hour: float, figures: Mapping[str, Any]) -> Threshold:

@@ -85,7 +85,7 @@ def advice(
             found.append((f"To find more of “{label}” now, accept more false alarms.", why))
     if figures["false_alarms"]:
         what = (
-            f"If nothing happens in them, label them “{background}” and train again."
+            f"Some are one action taken for another. Where nothing happens, add “{background}”."
             if background
             else "If every action is labelled, train again with “--background nothing”."
         )
