@@ -33,6 +33,15 @@ def answers(client):
     }
 
 
+def as_before(now, before):
+    """Without the keys that objects have gained since."""
+    if isinstance(before, dict):
+        return {key: as_before(now[key], each) for key, each in before.items()}
+    if isinstance(before, list):
+        return [as_before(*pair) for pair in zip(now, before, strict=True)]
+    return now
+
+
 @pytest.fixture(scope="module")
 def released(tmp_path_factory, drawn, drawn_model):
     archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
@@ -85,8 +94,7 @@ def released(tmp_path_factory, drawn, drawn_model):
 def test_its_model_folder_gives_the_same_answers(released, kinesight, drawn, flags):
     arguments = "predict", *drawn.glob("*/*8.mp4"), "--model", released.folder / "model", "--json"
     before = [json.loads(line) for line in released.run(*arguments, *flags).splitlines()]
-    now = kinesight(*arguments, *flags).lines
-    assert [{key: new[key] for key in old} for old, new in zip(before, now, strict=True)] == before
+    assert as_before(kinesight(*arguments, *flags).lines, before) == before
 
 
 def test_its_store_is_whole_and_serves_the_same(released, kinesight):
@@ -95,7 +103,8 @@ def test_its_store_is_whole_and_serves_the_same(released, kinesight):
     server = local_server(released.folder).ready()
     try:
         assert len(released.answers["videos"]) == 12
-        np.testing.assert_equal(answers(Client(server.url)), released.answers)
+        now = answers(Client(server.url))
+        np.testing.assert_equal(as_before(now, released.answers), released.answers)
     finally:
         server.kill()
 

@@ -231,7 +231,9 @@ def test_overlapping_ranges_are_learned_with_no_further_extraction(site, tmp_pat
 def test_validation_chooses_the_method_and_the_threshold_for_one_recording(
     tmp_path, tiny_recipe, monkeypatch
 ):
+    # A temporal model that learns nothing has to lose.
     monkeypatch.setattr("kinesight_trainer.temporal.training._MOST_UPDATES", 20)
+    monkeypatch.setattr("kinesight_trainer.temporal.training._rate_share", lambda progress: 0)
     monkeypatch.setattr("kinesight_trainer.pathway.training._MOST_UPDATES", 20)
     video, recipe = tmp_path / "only.mp4", tmp_path / "recipe.toml"
     ranges = draw_recording(video, 0, [("jump", 2.5), ("wave", 2.5), (None, 1)] * 10)
@@ -243,7 +245,7 @@ def test_validation_chooses_the_method_and_the_threshold_for_one_recording(
     ).metrics
     tried = {method: sum(each.values()) for method, each in metrics["method_validation"].items()}
     assert sorted(tried) == ["temporal", "windows"]
-    assert tried[metrics["method"]] == max(tried.values())
+    assert metrics["method"] == max(tried, key=tried.get) == "windows"
     # The last four ranges are tested, with the gap before them, and the rest is not scored.
     assert (metrics["timeline"]["events"], 3600 * metrics["timeline"]["hours"]) == (
         4,

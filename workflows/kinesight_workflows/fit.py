@@ -103,7 +103,7 @@ def _fit(dataset: Dataset, recipes: list[Recipe], fitter: Fitter, folder: Path) 
         outcome.metrics.update(timeline=watched.figures(), method_validation=choice.validation)
     outcome.metrics.update(dataset=dataset.stored_as, recipe=choice.recipe.model_dump(mode="json"))
     (folder / model_card.METRICS_FILE).write_text(json.dumps(outcome.metrics, indent=2))
-    report = folder / model_card.REPORT_FILE
+    report, features = folder / model_card.REPORT_FILE, fitter.features(choice.recipe)
     write_report(report, outcome, features, dataset.extraction_cost, recordings)
     return dataset
 
