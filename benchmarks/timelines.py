@@ -38,6 +38,7 @@ FOLDS = {
     "room": ("fold", ["A", "B", "C"], {"background": "other"}),
 }
 MAIN = [sys.executable, "-P", "-c", "from kinesight_cli.main import main; main()"]
+THREAD_LIMITS = ("KINESIGHT_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 # Prints the CPU seconds of the timelines alone, without loading the model.
 TIMELINES = """
 import sys, time
@@ -149,7 +150,7 @@ def cost(folder, options, scratch):
         subprocess.run(train, env=variables, check=True, capture_output=True)
         seconds[name] = {"training": children_seconds() - began}
         watch = [sys.executable, "-P", "-c", TIMELINES, model, *videos]
-        one_thread = variables | {"KINESIGHT_THREADS": "1"}
+        one_thread = variables | dict.fromkeys(THREAD_LIMITS, "1")
         seconds[name]["timelines"] = float(subprocess.check_output(watch, env=one_thread))
     ratios = {job: round(seconds["now"][job] / seconds["0.1.0"][job], 3) for job in seconds["now"]}
     print(f"{folder.name}: CPU seconds {json.dumps(seconds)}, ratios {ratios}", flush=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import cv2
 import numpy as np
 import safetensors.numpy
 
@@ -69,6 +70,7 @@ class Predictor:
     def __init__(self, folder: Path, settings: Settings) -> None:
         """Reads all the model's files now, so that retraining into the folder cannot affect it."""
         self.settings = settings
+        cv2.setNumThreads(min(settings.threads, cv2.getNumThreads()))
         while True:
             before = _stamp(folder)
             try:

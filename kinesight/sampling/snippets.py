@@ -55,7 +55,8 @@ def histograms(steps: np.ndarray) -> np.ndarray:
     x[..., 0], x[..., 1:] = maps[..., 0], padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
     y[..., 0], y[..., 1:] = maps[..., 1], padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
     np.sqrt(x * x + y * y, out=length)
-    strengths = vectors.reshape(3, -1).T @ _DIRECTION_TAPS
+    # Row by row, since a larger product would wake BLAS's threads, which then spin for long.
+    strengths = vectors.reshape(3, -1, GRID_WH[0] * FIELDS).transpose(1, 2, 0) @ _DIRECTION_TAPS
     mean = np.maximum(strengths, 0, out=strengths).reshape(len(steps), -1).mean(axis=0)
     cells = cv2.resize(mean.reshape(*GRID_WH[::-1], -1), CELLS_WH, interpolation=cv2.INTER_AREA)
     return np.minimum(np.sqrt(cells) * _LEVELS_PER_ROOT + 0.5, 255).astype(np.uint8)
