@@ -44,6 +44,10 @@ class Facts:
     def ticks(self, clip: Clip) -> range:
         return ticks_between(clip.start, clip.end, self.seconds)
 
+    @property
+    def chunks(self) -> list[range]:
+        return chunks_touching(ticks_between(None, None, self.seconds), self.seconds)
+
 
 def facts_key(video_id: str) -> str:
     return f"features/{video_id}/facts.json"

@@ -40,6 +40,10 @@ class Dataset:
         start, end = example.clip.span
         return start, min(end, self.seconds[example.clip.video_id])
 
+    def actions(self, examples: Iterable[Example]) -> list[Example]:
+        """Those that are labelled with more than the background."""
+        return [example for example in examples if example.labels not in ((), (self.background,))]
+
     def by_video(self) -> list[list[Example]]:
         """Each video's clips, in order of time."""
         videos = grouped_by(self.examples, lambda example: example.clip.video_id)

@@ -44,7 +44,7 @@ def are_recordings(data: Dataset) -> bool:
     """Whether most labelled actions are ranges of videos that have further labelled ranges."""
     actions = in_recordings = 0
     for clips in data.by_video():
-        count = sum(clip.labels not in ((), (data.background,)) for clip in clips)
+        count = len(data.actions(clips))
         actions += count
         in_recordings += count * (sum(bool(clip.labels) for clip in clips) > 1)
     return in_recordings > actions / 2
@@ -55,7 +55,7 @@ def labels_overlap(data: Dataset) -> bool:
     labelled = shared = 0.0
     for clips in data.by_video():
         going_on: list[Example] = []
-        for clip in (clip for clip in clips if clip.labels not in ((), (data.background,))):
+        for clip in data.actions(clips):
             start, end = data.span(clip)
             going_on = [each for each in going_on if data.span(each)[1] > start]
             ends = (data.span(each)[1] for each in going_on if each.labels != clip.labels)
@@ -69,7 +69,7 @@ def split_by_time(data: Dataset) -> list[Example]:
     """For recordings too few to hold one out: the last ranges of each are tested."""
     tested = set()
     for clips in data.by_video():
-        actions = [clip for clip in clips if clip.labels not in ((), (data.background,))]
+        actions = data.actions(clips)
         if len(actions) > 1:
             start = data.span(actions[-max(1, round(TEST_SHARE * len(actions)))])[0]
             tested |= {clip for clip in clips if data.span(clip)[0] >= start}

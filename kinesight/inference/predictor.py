@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -16,7 +17,7 @@ from kinesight.clips import Clip, VideoPath, ticks_between
 from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
-from kinesight.inference.temporal import TemporalNetwork, judged_runs, with_context
+from kinesight.inference.temporal import TemporalNetwork
 from kinesight.sampling.clip_sampler import ClipSampler, Views
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
@@ -172,11 +173,10 @@ class Predictor:
         head, codebooks = self._exact if exact else (self._head, {})
         if self.temporal:
             total = len(features.ticks(Clip(clip.video_id)))
-            runs = [
-                (run, features.snippets(clip.video_id, with_context(run, total)))
-                for run in judged_runs(features.ticks(clip))
-            ]
-            return self.temporal.clip_outputs(runs, multi_label=self.card.task == "multi")
+            read, is_multi = partial(features.snippets, clip.video_id), self.card.task == "multi"
+            return self.temporal.clip_outputs(
+                features.ticks(clip), total, read, multi_label=is_multi
+            )
         arrays = features.encoding(clip)
         if exact:
             from kinesight.inference.teacher_vectors import teacher_vectors
@@ -257,11 +257,8 @@ class Predictor:
                 inputs, sampler = self._inputs(source, video, ticks)
                 return _first(self._head(**self._completed(inputs, sampler)))
             total = len(ticks_between(None, None, video.seconds))
-            runs = [
-                (run, self.temporal.read(video, with_context(run, total)))
-                for run in judged_runs(ticks)
-            ]
-        return self.temporal.clip_outputs(runs, multi_label=self.card.task == "multi")
+            read, is_multi = partial(self.temporal.read, video), self.card.task == "multi"
+            return self.temporal.clip_outputs(ticks, total, read, multi_label=is_multi)
 
     @contextmanager
     def _opened(

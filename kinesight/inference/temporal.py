@@ -1,5 +1,7 @@
 """Runs a temporal model: an encoder of single snippets, then a network along time."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kinesight.arrays import Arrays
@@ -56,11 +58,14 @@ class TemporalNetwork:
         """
         return self._head(embeddings=embeddings)
 
-    def clip_outputs(self, runs: list[tuple[range, Arrays]], *, multi_label: bool) -> Arrays:
-        """The mean `scores` and `familiarity` of runs, each with the features of its context."""
+    def clip_outputs(
+        self, ticks: range, video_ticks: int, read: Callable[[range], Arrays], *, multi_label: bool
+    ) -> Arrays:
+        """A clip's mean `scores` and `familiarity`. `read` gives the features of any ticks."""
         rows = []
-        for run, features in runs:
-            outputs, offset = self(self.embeddings(features)), with_context(run, run.stop).start
+        for run in judged_runs(ticks):
+            context = _with_context(run, video_ticks)
+            outputs, offset = self(self.embeddings(read(context))), context.start
             inside = slice((run.start - offset) // SNIPPET_TICKS, _snippets(run.stop - offset))
             rows.append({name: each[inside] for name, each in outputs.items()})
         scores, familiarity = (
@@ -83,7 +88,7 @@ def judged_runs(ticks: range) -> list[range]:
     return [range(at - _RUN_TICKS // 2, at + _RUN_TICKS // 2) for at in middles]
 
 
-def with_context(run: range, video_ticks: int) -> range:
+def _with_context(run: range, video_ticks: int) -> range:
     start = max(0, run.start - _CONTEXT_TICKS) // MOMENT_TICKS * MOMENT_TICKS
     return range(start, min(video_ticks, SNIPPET_TICKS * _snippets(run.stop + _CONTEXT_TICKS)))
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
-from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
+from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.inference.model_card import ModelCard
 from kinesight.inference.predictor import Predictor
-from kinesight.sampling.chunks import chunks_touching
 from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
 from kinesight.timeline.segments import Segment, Timeline
 from kinesight.timeline.temporal import TemporalScorer, TemporalState
@@ -100,8 +99,8 @@ def stored_spans(
 ) -> Iterator[Span]:
     """As `video_spans`, for a temporal model and an extracted video, decoding nothing."""
     assert predictor.temporal
-    scorer, facts = TemporalScorer(predictor.temporal, live=live), features.facts(video_id)
-    for chunk in chunks_touching(facts.ticks(Clip(video_id)), facts.seconds):
+    scorer = TemporalScorer(predictor.temporal, live=live)
+    for chunk in features.facts(video_id).chunks:
         yield from scorer.add_features(features.snippets(video_id, chunk), chunk.stop)
     yield from scorer.finish()
 

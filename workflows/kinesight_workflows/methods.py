@@ -149,7 +149,7 @@ class Fitter:
 
 
 def _suited(dataset: Dataset) -> list[Method]:
-    actions = [e for e in dataset.examples if e.labels not in ((), (dataset.background,))]
+    actions = dataset.actions(dataset.examples)
     # Where no test clip is marked yet, those that will be are counted too.
     spans = [dataset.span(example) for example in actions if example.split != "test"]
     seconds = sum(end - start for start, end in spans)

@@ -7,10 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.clips import Clip
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features
-from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching
+from kinesight.sampling.chunks import CHUNK_TICKS
 from kinesight.sampling.snippets import FIELDS, HISTOGRAMS_SHAPE, MOMENT_SNIPPETS, SNIPPET_TICKS
 from kinesight_trainer.data.codebooks import fit_projection
 from kinesight_trainer.temporal.network import APPEARANCE_SIZE
@@ -43,7 +42,7 @@ class Footage:
         for video_id in video_ids:
             self._offsets.append(scratch.tell())
             rows = []
-            for chunk in _chunks(features, video_id):
+            for chunk in features.facts(video_id).chunks:
                 stored = features.snippets(video_id, chunk)
                 scratch.write(stored["histograms"].tobytes())
                 centred = stored["appearance"] - fitted["appearance_mean"]
@@ -56,11 +55,6 @@ class Footage:
         self._scratch.seek(self._offsets[video] + first * _SNIPPET_BYTES)
         rows = np.frombuffer(self._scratch.read(count * _SNIPPET_BYTES), np.uint8)
         return rows.reshape(count, *HISTOGRAMS_SHAPE)[snippets - first]
-
-
-def _chunks(features: Features, video_id: str) -> list[range]:
-    facts = features.facts(video_id)
-    return chunks_touching(facts.ticks(Clip(video_id)), facts.seconds)
 
 
 def _fit_constants(
@@ -108,7 +102,7 @@ def _samples(
     for video, video_id in enumerate(video_ids):
         by_snippet = targets[video].truth @ rarity
         chances.append(np.add.reduceat(by_snippet, range(0, len(by_snippet), per_chunk)))
-        chunks += [(video, chunk) for chunk in _chunks(features, video_id)]
+        chunks += [(video, chunk) for chunk in features.facts(video_id).chunks]
     shares = np.concatenate(chances)
     count = min(_SAMPLE_CHUNKS, int(np.count_nonzero(shares)))
     for drawn in random.choice(len(chunks), count, replace=False, p=shares / shares.sum()):
