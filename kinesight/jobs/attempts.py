@@ -72,10 +72,12 @@ def patiently(action: Callable[[], Result], settings: ServiceSettings) -> Result
 
 
 class Attempt:
-    def __init__(self, store: Store, job_id: str, settings: ServiceSettings) -> None:
+    def __init__(
+        self, store: Store, job_id: str, settings: ServiceSettings, owner: str | None = None
+    ) -> None:
         self._store, self._job_id, self._settings = store, job_id, settings
         self._jobs, self._retry_key = Jobs(store), f"retries/{job_id}"
-        self._claim = Claim(owner=secrets.token_hex(8))
+        self._claim = Claim(owner=owner or secrets.token_hex(8))
         self._keys: list[str] = []
         self._earlier_deaths: list[str] = []
         self._withdrawn = False

@@ -58,10 +58,13 @@ def give_back(store: Store, job_id: str) -> None:
         store.delete(key)
 
 
-def record_crash(store: Store, job_id: str, cause: object) -> None:
-    """Ends the try of a worker that is known to be dead. The next sweep sends the job again."""
+def record_crash(store: Store, job_id: str, cause: object, owner: str | None = None) -> None:
+    """Ends the try of a worker that is known to be dead. The next sweep sends the job again.
+
+    Where the news can come late, `owner` keeps it from ending the try of a worker that took over.
+    """
     key, claim, _ = open_try(store, job_id)
-    if claim:
+    if claim and owner in (None, claim.owner):
         mark_dead(store, job_id, key, claim, cause)
 
 

@@ -11,6 +11,7 @@ from kinesight.settings import ServiceSettings
 from kinesight.store import Store
 
 _LONGEST_BACKOFF_SWEEPS = 64
+_SILENT = "its worker crashed or was killed, perhaps for lack of memory."
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Sweeper:
                 alive.add(job_id)
                 continue
             if not claim.died_of:
-                mark_dead(self._store, job_id, key, claim, "its worker crashed or was killed.")
+                mark_dead(self._store, job_id, key, claim, _SILENT)
             dead.append((job_id, age(key, claim.owner)))
         postponed = [(job_id, age(key)) for key, job_id in self._notes("retries")]
         # These have had their wait in the queue, so they go ahead of any backlog.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kinesight.errors import StoreRefusedError, UnavailableError, VideoError
 from kinesight.jobs.attempts import Attempt, Paused
-from kinesight.jobs.claims import up_to_date
+from kinesight.jobs.claims import record_crash, up_to_date
 from kinesight.jobs.records import Job, Jobs, job_key, pending_key
 from kinesight.jobs.sweeper import Sweeper
 from kinesight.settings import ServiceSettings
@@ -238,3 +238,16 @@ def test_a_store_that_refuses_is_logged_and_not_waited_for(tmp_path, monkeypatch
     assert attempt(store, "finish") is None
     [line] = caplog.records
     assert (line.levelname, "AccessDenied" in line.message) == ("ERROR", True)
+
+
+def test_late_news_of_a_crash_spares_the_worker_that_took_over(tmp_path):
+    store = upload(Store(tmp_path))
+
+    def work(job, on_progress):
+        record_crash(store, JOB.id, "killed", owner="the earlier worker")
+        assert up_to_date(store, JOB).status == "running"
+        record_crash(store, JOB.id, "killed", owner="this worker")
+        return {"status": up_to_date(store, JOB).status}
+
+    Attempt(store, JOB.id, SETTINGS, "this worker").run(work)
+    assert Jobs(store).find(JOB.id).result == {"status": "queued"}

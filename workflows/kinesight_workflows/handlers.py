@@ -35,14 +35,14 @@ class Runner(LoadedModels):
         super().__init__(settings.with_threads(1), process_number)
         self.on_all_cores = settings
 
-    def run(self, job_id: str) -> Job | None:
+    def run(self, job_id: str, owner: str | None = None) -> Job | None:
         """Does one task of a job, and returns the job if it should be queued again."""
         try:
             store = patiently(lambda: self.store, self.settings)
         except KinesightError as error:
             log.error("%s has to wait: %s", log_prefix(job_id), error)
             return None
-        again = Attempt(store, job_id, self.settings).run(self._work)
+        again = Attempt(store, job_id, self.settings, owner).run(self._work)
         if self._gpu_failed:
             os._exit(1)  # After an error, CUDA works again only in a new process.
         return again

@@ -13,7 +13,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from billiard.process import current_process
-from celery import Celery, shared_task, signals
+from celery import Celery, Task, shared_task, signals
 from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
@@ -87,11 +87,14 @@ class CeleryQueue:
         store = Store(self._settings.store_url)
 
         @signals.task_failure.connect(weak=False)
-        def on_lost_process(exception: Exception, args: list[str], **_: object) -> None:
+        def on_lost_process(
+            exception: Exception, task_id: str, args: list[str], **_: object
+        ) -> None:
             # Celery gives the signal only in its message.
             found = re.search(r"signal (\d+)", str(exception))
+            crash = crash_of_exit(-int(found[1]) if found else 1)
             with suppress(KinesightError):
-                record_crash(store, args[0], crash_of_exit(-int(found[1]) if found else 1))
+                record_crash(store, args[0], crash, owner=task_id)
 
         log.info("Taking jobs, %d at a time.", processes)
         self._app.Worker(
@@ -118,11 +121,11 @@ def _use_our_log_format(**_: object) -> None:
     start_logging()
 
 
-@shared_task(name=_TASK)
-def run_job(job_id: str) -> None:
+@shared_task(name=_TASK, bind=True)
+def run_job(task: Task, job_id: str) -> None:
     """At the top level of its module, where a spawned process can import it."""
     runner, queue = _this_process(queue_of(job_id))
-    if job := runner.run(job_id):
+    if job := runner.run(job_id, owner=task.request.id):
         with suppress(UnavailableError):
             queue.send(job_id, urgent=job.is_urgent)
 
