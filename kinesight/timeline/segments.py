@@ -18,6 +18,14 @@ class Segment:
     score: float
 
 
+@dataclass(frozen=True)
+class PlacedSegment(Segment):
+    """Of a timeline with subjects or zones. `subject` is None where it has only zones."""
+
+    subject: int | None
+    zones: tuple[str, ...]
+
+
 class Timeline(list[Segment]):
     """Segments in order. In `unknown_seconds` the video showed none of the model's classes."""
 

@@ -3,8 +3,9 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 import av
 import av.filter
@@ -12,6 +13,7 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, Colorspace, Interpolation, VideoReformatter
 
 from kinesight.video import hdr
+from kinesight.video.regions import WHOLE, Box, Focus, extent
 
 Size = tuple[int, int]
 
@@ -26,7 +28,7 @@ class Display:
     def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None = None) -> None:
         self._transposed, self._row_step, self._column_step = _orientation(first)
         size = max(1, round(first.width * (pixel_aspect or 1))), first.height
-        self.width, self.height = size[::-1] if self._transposed else size
+        self.size_wh = self.width, self.height = size[::-1] if self._transposed else size
         self._scalers: dict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
         self._lock = threading.Lock()
         layout = first.format
@@ -42,35 +44,60 @@ class Display:
         peak = max(int(_as_16_bits(picture).max()) for picture in pictures)
         self.used_bits = next((bits for bits in _SENSOR_BITS if peak < 2**bits), None)
 
-    def render(self, picture: av.VideoFrame, size_wh: Size | None, *, grey: bool) -> np.ndarray:
-        width, height = size_wh or (self.width, self.height)
-        stored_wh = (height, width) if self._transposed else (width, height)
+    def render(
+        self, picture: av.VideoFrame, region: Box, size_wh: Size, *, grey: bool
+    ) -> np.ndarray:
+        stored_wh = size_wh[::-1] if self._transposed else size_wh
+        scale = partial(self._scale, size_wh=stored_wh, colorspace=_assumed_colorspace(picture))
+        if picture.interlaced_frame:
+            # The two fields show different instants, and mixing them would double moving edges.
+            picture = _filtered(picture, "field", "top")
+        if region != WHOLE:
+            picture = self._cropped(picture, region)
         if self.used_bits:
             values = np.minimum(_as_16_bits(picture) >> (self.used_bits - 8), 255).astype(np.uint8)
             picture = av.VideoFrame.from_ndarray(values, "gray" if values.ndim == 2 else "rgb24")
         if picture.color_trc in hdr.TRANSFERS:
             pixels = hdr.tone_map(
-                self._scale(picture, stored_wh, "rgb48le"),
+                scale(picture, "rgb48le"),
                 picture.color_trc,
                 wide_gamut=picture.color_primaries != ColorPrimaries.BT709,
             )
             if grey:
                 pixels = (pixels @ _LUMA + 0.5).astype(np.uint8)
         else:
-            pixels = self._scale(picture, stored_wh, "gray" if grey else "rgb24")
+            pixels = scale(picture, "gray" if grey else "rgb24")
         if self._transposed:
             pixels = pixels.swapaxes(0, 1)
         # Always a copy: a picture that needed no conversion still belongs to the decoder.
         return pixels[:: self._row_step, :: self._column_step].copy()
 
-    def _scale(self, picture: av.VideoFrame, size_wh: Size, pixel_format: str) -> np.ndarray:
-        colorspace = _assumed_colorspace(picture) if pixel_format != "gray" else None
+    def _cropped(self, picture: av.VideoFrame, region: Box) -> av.VideoFrame:
+        spans = [
+            (start if step > 0 else 1 - stop, stop - start)
+            for start, stop, step in (
+                (region[0], region[2], self._column_step),
+                (region[1], region[3], self._row_step),
+            )
+        ]
+        (left, width), (top, height) = spans[::-1] if self._transposed else spans
+        columns, rows = (max(2, round(n)) for n in (width * picture.width, height * picture.height))
+        corner = f"{round(left * picture.width)}:{round(top * picture.height)}"
+        return _filtered(picture, "crop", f"{columns}:{rows}:{corner}:exact=1")
+
+    def _scale(
+        self,
+        picture: av.VideoFrame,
+        pixel_format: str,
+        size_wh: Size,
+        colorspace: Colorspace | None,
+    ) -> np.ndarray:
         with self._lock:
             scaled = self._scalers[pixel_format, size_wh].reformat(
-                _top_field(picture) if picture.interlaced_frame else picture,
+                picture,
                 *size_wh,
                 pixel_format,
-                src_colorspace=colorspace,
+                src_colorspace=None if pixel_format == "gray" else colorspace,
                 # swscale widens this filter as it shrinks, so it does not alias.
                 interpolation=Interpolation.BILINEAR,
                 threads=1,
@@ -80,27 +107,38 @@ class Display:
 
 @dataclass(frozen=True)
 class Frame:
-    """A picture and its time from the start of the video. Pixels are converted on request."""
+    """A picture and its time from the start of the video. Pixels are converted on request.
+
+    The frame shows its `region` of the picture, with all the detail that the picture has there.
+    """
 
     seconds: float
     picture: av.VideoFrame
     display: Display
+    region: Box = WHOLE
+    focus: Focus | None = None
 
     @property
     def width(self) -> int:
-        return self.display.width
+        return max(1, round(extent(self.region)[0] * self.display.width))
 
     @property
     def height(self) -> int:
-        return self.display.height
+        return max(1, round(extent(self.region)[1] * self.display.height))
+
+    def within(self, region: Box) -> "Frame":
+        """Another region of the whole picture."""
+        return replace(self, region=region)
 
     def rgb(self, size_wh: Size | None = None) -> np.ndarray:
         """(height, width, 3) uint8."""
-        return self.display.render(self.picture, size_wh, grey=False)
+        size_wh = size_wh or (self.width, self.height)
+        return self.display.render(self.picture, self.region, size_wh, grey=False)
 
     def grey(self, size_wh: Size | None = None) -> np.ndarray:
         """(height, width) uint8, from 0 for black to 255 for white."""
-        return self.display.render(self.picture, size_wh, grey=True)
+        size_wh = size_wh or (self.width, self.height)
+        return self.display.render(self.picture, self.region, size_wh, grey=True)
 
 
 def _as_16_bits(picture: av.VideoFrame) -> np.ndarray:
@@ -129,8 +167,7 @@ def _assumed_colorspace(picture: av.VideoFrame) -> Colorspace | None:
     return Colorspace.ITU709 if high_definition else None
 
 
-def _top_field(picture: av.VideoFrame) -> av.VideoFrame:
-    """The two fields show different instants, and mixing them would double moving edges."""
+def _filtered(picture: av.VideoFrame, name: str, arguments: str) -> av.VideoFrame:
     graph = av.filter.Graph()
     graph.threads = 1
     source = graph.add(
@@ -138,6 +175,6 @@ def _top_field(picture: av.VideoFrame) -> av.VideoFrame:
         f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1/1"
         f":colorspace={picture.colorspace}:range={picture.color_range}",
     )
-    graph.link_nodes(source, graph.add("field", "top"), graph.add("buffersink")).configure()
+    graph.link_nodes(source, graph.add(name, arguments), graph.add("buffersink")).configure()
     graph.vpush(picture)
     return graph.vpull()

@@ -1,0 +1,1 @@
+"""Finds and follows each person, animal or machine in a video."""
