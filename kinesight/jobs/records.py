@@ -88,10 +88,15 @@ class Job(BaseModel):
 
     @classmethod
     def timeline(
-        cls, video_id: str, model_version: str, threshold: dict[str, float] | None = None
+        cls,
+        video_id: str,
+        model_version: str,
+        threshold: dict[str, float] | None = None,
+        **scope: Any,
     ) -> Self:
-        parameters = {"model": model_version} | ({"threshold": threshold} if threshold else {})
-        return cls.new("timeline", "video", video_id, parameters)
+        """`scope` holds the subjects and zones. Empty values leave the job's id as it is."""
+        given = {name: value for name, value in ({"threshold": threshold} | scope).items() if value}
+        return cls.new("timeline", "video", video_id, {"model": model_version} | given)
 
     @classmethod
     def training(cls, dataset: str, revision: str, preset: str) -> Self:
