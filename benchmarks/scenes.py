@@ -1,4 +1,4 @@
-"""Taught actions in new scenes, as uint8 RGB frames (T, H, W, 3), for benchmarks/unknown.py."""
+"""Taught actions in new scenes, as uint8 RGB frames (T, H, W, 3)."""
 
 import av
 import cv2
@@ -11,11 +11,17 @@ def frames_of(path):
 
 
 def pasted(frames, picture):
-    """A Weizmann clip's person in front of another picture.
+    """A Weizmann clip's person in front of another picture."""
+    picture = cv2.resize(picture, frames.shape[2:0:-1], interpolation=cv2.INTER_AREA)
+    shares = person_shares(frames)[..., None]
+    return (shares * frames + (1 - shares) * picture).astype(np.uint8)
+
+
+def person_shares(frames):
+    """(T, H, W): how much of each pixel of a Weizmann clip is its person.
 
     Wall, pavement and road are level bands, so a person is what differs from its row's colour.
     """
-    picture = cv2.resize(picture, frames.shape[2:0:-1], interpolation=cv2.INTER_AREA)
     bands = np.median(frames[::4], axis=(0, 2))[:, None]
     moving = (np.median(frames[::2], axis=0) - frames).max(axis=3) > 25
     result = []
@@ -24,9 +30,8 @@ def pasted(frames, picture):
         solid = cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
         count, parts = cv2.connectedComponents(solid)
         person = 1 + np.bincount(parts[moves], minlength=count + 1)[1:].argmax()
-        share = cv2.GaussianBlur((parts == person).astype(np.float32), (3, 3), 0.6)[..., None]
-        result.append(share * frame + (1 - share) * picture)
-    return np.array(result).astype(np.uint8)
+        result.append(cv2.GaussianBlur((parts == person).astype(np.float32), (3, 3), 0.6))
+    return np.array(result)
 
 
 def pedestrians(frames, *, length, every):

@@ -1,8 +1,8 @@
 """What is extracted from each clip. How a model is fitted to it is the trainer's recipe."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from kinesight.errors import UsageError
 from kinesight.sampling.flow import MotionSpec
@@ -40,12 +40,36 @@ class Preset(BaseModel):
     # For temporal models: features are stored by time alone, and not for each clip.
     by_time: bool = Field(default=False, exclude_if=lambda by_time: not by_time)
 
+    @model_validator(mode="after")
+    def _samples_one_way(self) -> Self:
+        versions = {spec.version for spec in (self.backbone, self.motion, *self.fused)}
+        if len(versions) > 1 and not self.by_time:
+            raise ValueError("the backbones and the motion need the same version")
+        return self
+
+    @property
+    def is_framed(self) -> bool:
+        """Whether clips are cropped round their action, and brightened if they are dark."""
+        return self.motion.version > 2
+
+    @property
+    def unframed(self) -> "Preset":
+        """With the sampling of release 0.1.0, which shows a model each frame as it is."""
+        fused = tuple(spec.unframed for spec in self.fused)
+        return self.model_copy(
+            update={
+                "backbone": self.backbone.unframed,
+                "motion": MotionSpec(version=2),
+                "fused": fused,
+            }
+        )
+
     @property
     def snippets(self) -> Snippets | None:
         """None unless the backbone can look at one whole picture at a time."""
         if self.backbone.name not in ("xclip", "timm") or self.backbone.person:
             return None
-        return Snippets(backbone=self.backbone.model_copy(update={"frames": 1}))
+        return Snippets(backbone=self.backbone.unframed.model_copy(update={"frames": 1}))
 
     @property
     def fused_inputs(self) -> dict[str, FusedBackbone]:

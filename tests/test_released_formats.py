@@ -111,7 +111,10 @@ def test_its_store_is_whole_and_serves_the_same(released, kinesight):
 
 def test_its_features_train_the_same_model_with_no_extraction(released, kinesight, tmp_path):
     store, before = released.folder / "store", released.folder / "model"
-    done = kinesight("train", "moves", "--out", tmp_path, "--json", store_url=store)
+    (recipe := tmp_path / "recipe.toml").write_text("framing = false")
+    done = kinesight(
+        "train", "moves", "--out", tmp_path, "--recipe", recipe, "--json", store_url=store
+    )
     assert "Extracting" not in done.stderr
     old = json.loads((before / "metrics.json").read_text())
     assert done.lines[0]["details"]["rgb_only"]["weights"] == pytest.approx(

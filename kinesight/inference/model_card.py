@@ -17,6 +17,8 @@ REPORT_FILE = "report.html"
 BACKBONE_FILE = "backbone.onnx"
 MOTION_FILE = "motion.onnx"
 HEAD_FILE = "head.onnx"
+# The same in every model, so it is no part of the version. Release 0.1.0 wrote none.
+DETECTOR_FILE = "subject-detector.onnx"
 CONSTANTS_FILE = "constants.safetensors"
 EXACT_FILE = "exact.onnx"
 CODEBOOKS_FILE = "codebooks.safetensors"
@@ -79,7 +81,7 @@ class ModelCard(BaseModel):
 
 
 def file_names(preset: Preset) -> list[str]:
-    graphs = [BACKBONE_FILE, MOTION_FILE, HEAD_FILE, EXACT_FILE]
+    graphs = [BACKBONE_FILE, MOTION_FILE, HEAD_FILE, EXACT_FILE, DETECTOR_FILE]
     graphs += [f"{name}.onnx" for name in preset.fused_inputs]
     arrays = [CONSTANTS_FILE, CODEBOOKS_FILE]
     return [*graphs, *arrays, SPLIT_FILE, METRICS_FILE, REPORT_FILE, CARD_FILE]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from kinesight.store import Store
     from kinesight.timeline import Timeline
     from kinesight.timeline.decoder import Threshold
+    from kinesight.timeline.scope import Zones
 
 
 @dataclass(frozen=True)
@@ -111,16 +112,22 @@ class Predictor:
         name: str | None = None,
         frame_rate: float | None = None,
         threshold: "Threshold" = None,
+        subjects: bool | str = False,
+        zones: "Zones | None" = None,
     ) -> "Timeline":
         """The actions in a video of any length, with their times, in order.
 
         `threshold` is the score from which actions are reported: 0.6, or {"fall": 0.3}.
+        With `subjects`, each person gets a timeline, or each "dog", or with "motion" each thing
+        that moves. `zones` are polygons by name, in fractions of the picture, to which it keeps.
         """
         from kinesight.timeline import timeline
+        from kinesight.timeline.scope import Scope
 
         at_rate = copy(self)
         at_rate.settings = self.settings.with_frame_rate(frame_rate)
-        return timeline(at_rate, source, name=name, threshold=threshold)
+        scope = Scope.of(subjects, zones)
+        return timeline(at_rate, source, name=name, threshold=threshold, scope=scope)
 
     def embed(
         self,
@@ -161,12 +168,22 @@ class Predictor:
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
         return ClipSampler(ticks, self.card.preset, views)
 
-    def sampled_outputs(self, sampler: ClipSampler) -> Arrays:
-        """As `stored_outputs`, for a model of cut clips and a sampler that has all its frames."""
+    def encoding(self, sampler: ClipSampler) -> Arrays:
+        """What the backbones make of the pictures of a sampler that has all its frames."""
         if not self._backbone:
             raise UsageError("This model reads its features from files, so it has no timelines.")
-        inputs = self._backbone(pixels=sampler.pixels()[None])
-        return _first(self._head(**self._completed(inputs, sampler)))
+        return self._backbone(pixels=sampler.pixels()[None]) | self._fused_encoding(sampler)
+
+    def sampled_outputs(self, sampler: ClipSampler, encoding: Arrays | None = None) -> Arrays:
+        """As `stored_outputs`, for a model of cut clips.
+
+        The `encoding` of an earlier window saves most of the work, where the look has not changed.
+        """
+        inputs = (encoding or self.encoding(sampler)) | self._constants
+        # A head names its inputs, and the pathway runs only if it gives one of those.
+        if self._motion and self._motion.feeds(self._head):
+            inputs |= self._motion(**sampler.motion())
+        return _first(self._head(**inputs))
 
     def stored_outputs(self, features: "Features", clip: Clip, *, exact: bool = False) -> Arrays:
         """`scores`, and any `familiarity` and hallucinated streams, decoding nothing."""
@@ -255,7 +272,7 @@ class Predictor:
         with self._opened(source, start, end, name, frame_rate) as (video, ticks):
             if not self.temporal:
                 inputs, sampler = self._inputs(source, video, ticks)
-                return _first(self._head(**self._completed(inputs, sampler)))
+                return self.sampled_outputs(sampler, inputs | self._fused_encoding(sampler))
             total = len(ticks_between(None, None, video.seconds))
             read, is_multi = partial(self.temporal.read, video), self.card.task == "multi"
             return self.temporal.clip_outputs(ticks, total, read, multi_label=is_multi)
@@ -285,13 +302,11 @@ class Predictor:
         assert self._backbone
         return self._backbone(pixels=sampler.pixels()[None]), sampler
 
-    def _completed(self, inputs: Arrays, sampler: ClipSampler) -> Arrays:
-        """A head names its inputs, and only the networks that give those are run."""
-        if self._motion and self._motion.feeds(self._head):
-            inputs |= self._motion(**sampler.motion())
-        for name, spec in self.card.preset.fused_inputs.items():
-            inputs[name] = self._fused[name](pixels=sampler.pixels(spec)[None])["frames"]
-        return inputs | self._constants
+    def _fused_encoding(self, sampler: ClipSampler) -> Arrays:
+        return {
+            name: self._fused[name](pixels=sampler.pixels(spec)[None])["frames"]
+            for name, spec in self.card.preset.fused_inputs.items()
+        }
 
 
 def _first(batch: Arrays) -> Arrays:

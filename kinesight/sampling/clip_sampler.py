@@ -1,6 +1,7 @@
 """What a model is shown of a clip. Extraction, prediction and timelines all sample here."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,56 +13,59 @@ from kinesight.presets import Preset
 from kinesight.sampling import focus
 from kinesight.sampling.flow import FLOW_WH, GRID_WH, CoarseFlow, without_camera
 from kinesight.sampling.flow_pictures import flow_picture
+from kinesight.sampling.framing import framed
 from kinesight.specs.backbones import BackboneSpec
 from kinesight.video import Frame, Video
+from kinesight.video.regions import Box, inside
 
 # Motion is watched in this many runs of so many steps, or all through if the clip is shorter.
 RUNS, RUN_STEPS = 5, 10
 SHORTEST_RUN = 6
-# Pictures are kept this much larger than the backbone's, to leave detail to zoom in on.
+# Pictures are taken this much larger than the backbone's, to leave detail to zoom in on.
 _SPARE_DETAIL = 1.25
 # How much the motion elsewhere in the clip counts in framing one picture.
 _WHOLE_CLIP_SHARE = 0.1
 
 
 class Views:
-    """Small pictures and flow by tick. Overlapping clips share one, so nothing is done twice."""
+    """Frames and flow by tick. Overlapping clips share one, so that no flow is computed twice."""
 
-    def __init__(self, preset: Preset) -> None:
-        # Each backbone's input size has pictures of its own, so that what a backbone sees does
-        # not depend on which others the preset has.
-        self.colour: dict[tuple[int, int], dict[int, np.ndarray]] = {
-            spec.size_wh: {} for spec in _rgb_backbones(preset)
-        }
-        self._grey: dict[int, tuple[float, np.ndarray]] = {}
-        self._steps: dict[int, np.ndarray] = {}
+    def __init__(self) -> None:
+        self.frames: dict[int, Frame] = {}
+        # By tick, and then by region and gain.
+        self._greys: dict[int, dict[tuple[Box, float], np.ndarray]] = defaultdict(dict)
+        self._steps: dict[int, dict[tuple[Box, float], np.ndarray]] = defaultdict(dict)
         self._flow = CoarseFlow()
 
-    def add(self, tick: int, frame: Frame, sizes: Iterable[tuple[int, int]] | None = None) -> None:
-        """Keeps colour pictures for backbones of these input sizes, or by default for all."""
-        if tick not in self._grey:
-            self._grey[tick] = frame.seconds, frame.grey(FLOW_WH)
-        for size_wh in self.colour if sizes is None else sizes:
-            if tick not in self.colour[size_wh]:
-                whole = np.array([frame.width, frame.height])
-                scale = min(1, _SPARE_DETAIL * (size_wh / whole).max())
-                kept_wh = tuple(np.ceil(scale * whole).astype(int).tolist())
-                self.colour[size_wh][tick] = frame.rgb(kept_wh)
+    def add(self, tick: int, frame: Frame) -> None:
+        """Where the action is will be known only later, so the frame keeps its detail."""
+        if tick not in self.frames:
+            self.frames[tick] = frame.for_keeping()
 
     def is_repeat(self, tick: int) -> bool:
         """Whether the next tick shows the same frame, as in video slower than the ticks."""
-        return self._grey[tick + 1][0] <= self._grey[tick][0]
+        return self.frames[tick + 1].seconds <= self.frames[tick].seconds
 
-    def step(self, tick: int) -> np.ndarray:
-        """The motion from this tick to the next."""
-        if tick not in self._steps:
-            (start, before), (end, after) = self._grey[tick], self._grey[tick + 1]
-            seconds = 1 / TICKS_PER_SECOND if self.is_repeat(tick) else end - start
-            self._steps[tick] = self._flow(before, after, seconds)
-        return self._steps[tick]
+    def _grey(self, tick: int, region: Box, gain: float) -> np.ndarray:
+        known = self._greys[tick]
+        if (region, gain) not in known:
+            known[region, gain] = replace(self.frames[tick], region=region, gain=gain).grey(FLOW_WH)
+        return known[region, gain]
+
+    def step(self, tick: int, region: Box, gain: float) -> np.ndarray:
+        """The motion from this tick to the next. The region stands still for it."""
+        known = self._steps[tick]
+        if (region, gain) not in known:
+            seconds = self.frames[tick + 1].seconds - self.frames[tick].seconds
+            known[region, gain] = self._flow(
+                self._grey(tick, region, gain),
+                self._grey(tick + 1, region, gain),
+                1 / TICKS_PER_SECOND if self.is_repeat(tick) else seconds,
+            )
+        return known[region, gain]
 
     def forget_before(self, tick: int) -> None:
-        by_tick: list[dict[int, Any]] = [*self.colour.values(), self._grey, self._steps]
+        by_tick: list[dict[int, Any]] = [self.frames, self._greys, self._steps]
         for kept in by_tick:
             for old in [old for old in kept if old < tick]:
                 del kept[old]
@@ -72,7 +76,7 @@ class ClipSampler:
 
     def __init__(self, ticks: range, preset: Preset, views: Views | None = None) -> None:
         self._clip, self._backbone = ticks, preset.backbone
-        self._views = views or Views(preset)
+        self._views, self._is_framed = views or Views(), preset.is_framed
         self._colour_ticks = {
             spec: [ticks[at] for at in _middles(len(ticks), spec.frames)]
             for spec in _rgb_backbones(preset)
@@ -85,8 +89,7 @@ class ClipSampler:
     def add(self, tick: int, frame: Frame) -> None:
         """Frames of other ticks are ignored."""
         if tick in self._wanted:
-            sizes = [spec.size_wh for spec, ticks in self._colour_ticks.items() if tick in ticks]
-            self._views.add(tick, frame, sizes)
+            self._views.add(tick, frame)
 
     def read(self, video: Video) -> "ClipSampler":
         for tick, frame in zip(self.ticks, video.at_ticks(self.ticks), strict=True):
@@ -109,14 +112,25 @@ class ClipSampler:
             where = np.tensordot(shares.astype(np.float32), interest, 1)
             # Crops alternate between a zoom of up to 2x and the full view, which keeps the scene.
             zoom = backbone.view == "motion" and number % 2 == 0
-            picture = self._views.colour[backbone.size_wh][tick]
+            picture = _picture(self._frames[tick], backbone.size_wh)
             pictures.append(focus.crop(picture, where, backbone.size_wh, zoom=zoom))
         return np.stack(pictures)
 
     def motion(self) -> dict[str, np.ndarray]:
-        """`steps` (runs, length, 36, 48, 3) float16, and the `ticks` (runs, length) of each."""
+        """`steps` (runs, length, 36, 48, 3) float16, and the `ticks` (runs, length) of each.
+
+        `regions` (runs, length, 4) says where each step lies in the frames that were given.
+        """
         steps = self._steps.reshape(*self._runs.shape, *self._steps.shape[1:])
-        return {"steps": steps.astype(np.float16), "ticks": self._runs}
+        regions = [
+            inside(self._frames[tick].region, self._views.frames[tick].region)
+            for tick in self._runs.ravel().tolist()
+        ]
+        return {
+            "steps": steps.astype(np.float16),
+            "ticks": self._runs,
+            "regions": np.array(regions, np.float32).reshape(*self._runs.shape, 4),
+        }
 
     def _flow_pixels(self, spec: BackboneSpec) -> np.ndarray:
         velocities = np.concatenate(self.motion()["steps"])[..., :2].astype(np.float32)
@@ -125,9 +139,21 @@ class ClipSampler:
         return np.stack([cv2.resize(flow_picture(flow), spec.size_wh) for flow in chosen])
 
     @cached_property
+    def _frames(self) -> dict[int, Frame]:
+        """As the model is to see them."""
+        frames = {tick: self._views.frames[tick] for tick in self.ticks}
+        if not self._is_framed:
+            return frames
+        return framed(frames, [range(run[0], run[-1] + 2) for run in self._runs.tolist()])
+
+    @cached_property
     def _steps(self) -> np.ndarray:
-        ticks = [tick for run in self._runs for tick in self._moving(run)]
-        return without_camera(np.array([self._views.step(tick) for tick in ticks]))
+        frames = [(tick, self._frames[tick]) for run in self._runs for tick in self._moving(run)]
+        steps = [self._views.step(tick, frame.region, frame.gain) for tick, frame in frames]
+        steady = without_camera(np.array(steps))
+        return np.array(
+            [focus.own_step(f, step) for (_, f), step in zip(frames, steady, strict=True)]
+        )
 
     def _moving(self, run: np.ndarray) -> list[int]:
         """A repeated frame is no pause: it takes the motion of the next step that has any."""
@@ -143,6 +169,12 @@ def motion_runs(ticks: range) -> np.ndarray:
         return ticks.start + np.minimum(np.arange(length), steps - 1)[None]
     firsts = np.array(_middles(steps, RUNS)) - RUN_STEPS // 2
     return ticks.start + firsts[:, None] + np.arange(RUN_STEPS)
+
+
+def _picture(frame: Frame, network_wh: tuple[int, int]) -> np.ndarray:
+    whole = np.array([frame.width, frame.height])
+    scale = min(1, _SPARE_DETAIL * (network_wh / whole).max())
+    return focus.own_picture(frame, tuple(np.ceil(scale * whole).astype(int).tolist()))
 
 
 def _rgb_backbones(preset: Preset) -> list[BackboneSpec]:

@@ -24,7 +24,7 @@ class MotionSpec(Spec):
     """Names the stored motion input. It has no settings, as backbones choose their view by it."""
 
     name: Literal["motion"] = "motion"
-    version: Literal[2] = 2
+    version: Literal[2, 3] = 3
 
 
 class CoarseFlow:

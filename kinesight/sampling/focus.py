@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+from kinesight.sampling.framing import middle_span
+from kinesight.video import Frame
+
 # In frame widths a second: slower flow is noise, and faster flow draws no more attention.
 _SLOWEST, _FASTEST = 0.035, 0.35
 # Flow is guesswork where brightness changes by less than this from one cell to the next.
@@ -12,6 +15,8 @@ _RESTING_INTEREST = 2e-5
 _STILL_INTEREST = 0.01
 _MARGIN = 1.35
 _CLOSEST_ZOOM = 2
+# What must not count is blurred to so many patches, which keeps the scene's colours.
+_BLURRED_WH = (6, 5)
 
 
 def interest(steps: np.ndarray) -> np.ndarray:
@@ -27,12 +32,36 @@ def are_still(steps: np.ndarray) -> np.ndarray:
     return interest(steps).max(axis=(1, 2)) < _STILL_INTEREST
 
 
+def own_picture(frame: Frame, size_wh: tuple[int, int]) -> np.ndarray:
+    """The frame in colour, with other subjects, or all that is outside its zone, blurred away."""
+    return _without_foreign(frame, frame.rgb(size_wh))
+
+
+def own_step(frame: Frame, step: np.ndarray) -> np.ndarray:
+    """The step with no motion outside the frame's focus, and its brightness as `own_picture`."""
+    if not frame.focus:
+        return step
+    mask = frame.focus.mask(frame.region, step.shape[1::-1])
+    return np.dstack(
+        [step[..., :2] * mask[..., None], _without_foreign(frame, step[..., 2].copy())]
+    )
+
+
+def _without_foreign(frame: Frame, picture: np.ndarray) -> np.ndarray:
+    size_wh = picture.shape[1::-1]
+    if not frame.focus or not (foreign := frame.focus.foreign(frame.region, size_wh)).any():
+        return picture
+    patches = cv2.resize(picture, _BLURRED_WH, interpolation=cv2.INTER_AREA)
+    share = cv2.blur(foreign, (3, 3))
+    return cv2.blendLinear(cv2.resize(patches, size_wh), picture, share, 1 - share)
+
+
 def crop(
     picture: np.ndarray, where: np.ndarray, size_wh: tuple[int, int], *, zoom: bool
 ) -> np.ndarray:
     """Crops round most of the map's mass: as wide as the picture allows, or closer with `zoom`."""
     whole, shape = np.array(picture.shape[1::-1]), np.array(size_wh)
-    spans = np.array([_middle_span(where.sum(axis=axis)) for axis in (0, 1)]) * whole[:, None]
+    spans = np.array([middle_span(where.sum(axis=axis), 0.1) for axis in (0, 1)]) * whole[:, None]
     scale = (whole / shape).min()
     if zoom:
         wanted = _MARGIN * (np.ptp(spans, axis=1) / shape).max()
@@ -44,9 +73,3 @@ def crop(
         size_wh,
         interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC,
     )
-
-
-def _middle_span(mass: np.ndarray) -> np.ndarray:
-    """Where the middle 80% of the mass starts and ends, as fractions."""
-    passed = np.concatenate([[0], mass.cumsum() / mass.sum()])
-    return np.interp([0.1, 0.9], passed, np.linspace(0, 1, len(passed)))

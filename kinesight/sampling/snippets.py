@@ -5,7 +5,7 @@ the backbone's view of its first frame. Both are counted from the start of the v
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,7 +13,9 @@ import numpy as np
 from kinesight.arrays import Arrays
 from kinesight.sampling.chunks import CHUNK_TICKS
 from kinesight.sampling.flow import CELLS_WH, DIRECTIONS, FLOW_WH, GRID_WH, CoarseFlow, at_rest
+from kinesight.sampling.focus import own_picture, own_step
 from kinesight.video import Frame
+from kinesight.video.exposure import METERED_WH, gain_for
 
 SNIPPET_TICKS = 5
 MOMENT_SNIPPETS = 6
@@ -67,19 +69,19 @@ class SnippetSampler:
 
     def __init__(self, encode: Callable[[np.ndarray], Arrays], size_wh: tuple[int, int]) -> None:
         self._encode, self._size_wh, self._flow = encode, size_wh, CoarseFlow()
-        self._seconds: float | None = None
+        # The latest frame, with the moment's gain, and its grey picture.
+        self._frame: Frame | None = None
         self._grey = self._encoded_grey = np.zeros(FLOW_WH[::-1], np.uint8)
+        self._gain = 1.0
         self._encoding: Arrays = {}
         self._steps: list[np.ndarray] = []
         self._ticks = range(0)
 
     def add(self, tick: int, frame: Frame) -> Snippet | None:
         """Returns the snippet that this tick completes."""
-        before, seconds = self._grey, self._seconds
-        if seconds is None or frame.seconds > seconds:
-            self._seconds, self._grey = frame.seconds, frame.grey(FLOW_WH)
-            if seconds is not None:
-                self._steps.append(self._step(before, frame.seconds - seconds))
+        if tick % MOMENT_TICKS == 0:
+            self._gain = gain_for(frame.grey(METERED_WH))
+        self._advance(frame := replace(frame, gain=self._gain))
         if tick % MOMENT_TICKS == 0:
             self._look(frame, afresh=tick % CHUNK_TICKS == 0)
         if not self._encoding:
@@ -96,6 +98,18 @@ class SnippetSampler:
         self._steps, self._ticks = [], range(0)
         return snippet
 
+    def _advance(self, frame: Frame) -> None:
+        last, self._frame = self._frame, frame
+        if last and (last.region, last.gain) != (frame.region, frame.gain):
+            # Neither a region that follows its subject nor a new gain is motion.
+            self._grey = replace(last, region=frame.region, gain=frame.gain).grey(FLOW_WH)
+        if not last or frame.seconds > last.seconds:
+            before, self._grey = self._grey, frame.grey(FLOW_WH)
+            if last:
+                self._steps.append(
+                    own_step(frame, self._step(before, frame.seconds - last.seconds))
+                )
+
     def _step(self, before: np.ndarray, seconds: float) -> np.ndarray:
         if cv2.norm(before, self._grey, cv2.NORM_INF) <= _NOISE:
             return at_rest(before)
@@ -106,7 +120,7 @@ class SnippetSampler:
         change = cv2.norm(self._encoded_grey, self._grey, cv2.NORM_INF)
         if afresh or change > _NEW_PICTURE or not self._encoding:
             self._encoded_grey = self._grey
-            self._encoding = self._encode(frame.rgb(self._size_wh)[None])
+            self._encoding = self._encode(own_picture(frame, self._size_wh)[None])
 
 
 def stacked(snippets: Sequence[Snippet]) -> Arrays:

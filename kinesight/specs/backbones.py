@@ -28,7 +28,8 @@ class BackboneSpec(Spec):
     """For torchvision, `weights` names the architecture and its weights: r3d_18, KINETICS400_V1."""
 
     name: Literal["xclip", "timm", "transformers", "torchvision"]
-    version: int = 2
+    # Version 3 frames the action and brightens dark clips. The network is that of version 2.
+    version: int = 3
     weights: Checkpoint
     frames: int = Field(ge=1, le=64)
     size_wh: tuple[PositiveInt, PositiveInt] = (224, 224)
@@ -39,6 +40,12 @@ class BackboneSpec(Spec):
     @property
     def network_wh(self) -> tuple[int, int]:
         return self.person.size_wh if self.person else self.size_wh
+
+    @property
+    def unframed(self) -> Self:
+        """As release 0.1.0 had it. It also names the network, and serves those who choose the
+        pictures themselves."""
+        return self.model_copy(update={"version": 2})
 
     @model_validator(mode="before")
     @classmethod

@@ -111,7 +111,7 @@ class PersonActions(BoxSpec):
     name: Literal["person_actions"] = "person_actions"
     people: AnyDetector = DETR
     max_people: PositiveInt = 2
-    backbone: BackboneSpec = XCLIP
+    backbone: BackboneSpec = XCLIP.unframed
 
     @field_validator("backbone")
     @classmethod
@@ -133,7 +133,7 @@ class PersonViews(TeacherSpec):
     looks_last = True
     name: Literal["person_views"] = "person_views"
     people: AnyDetector = DETR
-    backbone: BackboneSpec = XCLIP_ONE_FRAME
+    backbone: BackboneSpec = XCLIP_ONE_FRAME.unframed
 
     @field_validator("backbone")
     @classmethod
@@ -289,7 +289,7 @@ class Snippets(TeacherSpec):
     family = "snippets"
     history = 1
     name: Literal["snippets"] = "snippets"
-    backbone: BackboneSpec = XCLIP_ONE_FRAME
+    backbone: BackboneSpec = XCLIP_ONE_FRAME.unframed
 
 
 Teacher = Annotated[

@@ -14,7 +14,7 @@ REGION_HEIGHTS = 2
 _REACH = np.array([0.2, 0.15])
 
 # Rows of seconds, x0, y0, x1 and y1, in order of time.
-TimedBoxes = Sequence[Sequence[float]]
+TimedBoxes = Sequence[Sequence[float]] | np.ndarray
 
 
 def subject_frame(frame: Frame, box: Box, pixels: float, others: Sequence[Box] = ()) -> Frame:

@@ -12,6 +12,7 @@ from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.inference.model_card import ModelCard
 from kinesight.inference.predictor import Predictor
 from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
+from kinesight.timeline.scope import Scope
 from kinesight.timeline.segments import Segment, Timeline
 from kinesight.timeline.temporal import TemporalScorer, TemporalState
 from kinesight.timeline.windows import WindowScorer, WindowState
@@ -44,6 +45,7 @@ def timeline(
     *,
     name: str | None = None,
     threshold: Threshold = None,
+    scope: Scope | None = None,
     on_progress: OnFraction = None,
 ) -> Timeline:
     """The actions in a video of any length, in order. `on_progress` gets the fraction done.

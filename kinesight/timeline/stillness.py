@@ -2,21 +2,18 @@
 
 from collections import deque
 
-import cv2
 import numpy as np
 
+from kinesight.sampling.change import CAPTION_HEIGHT, CAPTION_MARGIN, change, noise_level, softened
 from kinesight.video import Frame
+from kinesight.video.exposure import gain_for
 
 # A frame is compared with the one this many before it.
 FRAMES_COMPARED = 2
 # Frames are compared at a quarter of their size, but no smaller than this, and no larger.
 _SMALLEST_WH, _LARGEST_WH = (160, 120), (400, 300)
-_LEAST_CHANGE = 6  # grey levels
-_NOISE_MULTIPLE = 8  # of the median change: over five standard deviations of sensor noise
 _LEAST_PIXELS = 6
 _SLOWEST_FRAME_TICKS = 15
-# A burnt-in clock lies this near the top or the bottom, in a line no higher than this.
-_CAPTION_MARGIN, _CAPTION_HEIGHT = 0.15, 0.08
 # What moves changes nearly twice as much in two frames as in one. Digits jump, and do not.
 _STEADY_GROWTH = 1.6
 
@@ -25,7 +22,7 @@ class MotionDetector:
     """Give it the frame of every tick, in order."""
 
     def __init__(self) -> None:
-        self._earlier: deque[np.ndarray] = deque(maxlen=FRAMES_COMPARED)
+        self._earlier: deque[tuple[Frame, np.ndarray]] = deque(maxlen=FRAMES_COMPARED)
         self._seconds: float | None = None
         self._moving, self._repeats = False, 0
 
@@ -34,35 +31,33 @@ class MotionDetector:
             # A slow camera repeats a frame briefly, and a still screen for a long time.
             self._repeats += 1
             return self._moving and self._repeats < _SLOWEST_FRAME_TICKS
-        width, height = np.clip(
-            (frame.width // 4, frame.height // 4), _SMALLEST_WH, _LARGEST_WH
-        ).tolist()
-        picture = cv2.blur(frame.grey((width, height)).astype(np.float32), (3, 3))
-        self._moving = bool(self._earlier) and _moves(self._earlier[0], self._earlier[-1], picture)
-        self._earlier.append(picture)
+        quarter_wh = frame.width // 4, frame.height // 4
+        size_wh = tuple(np.clip(quarter_wh, _SMALLEST_WH, _LARGEST_WH).tolist())
+        # A subject's region follows it, and its background must not seem to move.
+        pictures = [
+            picture if each.region == frame.region else softened(each.within(frame.region), size_wh)
+            for each, picture in self._earlier
+        ]
+        picture = softened(frame, size_wh)
+        mask = frame.focus.mask(frame.region, size_wh) if frame.focus else 1
+        self._moving = bool(pictures) and _moves(pictures[0], pictures[-1], picture, mask)
+        self._earlier.append((frame, picture))
         self._seconds, self._repeats = frame.seconds, 0
         return self._moving
 
 
-def _moves(first: np.ndarray, second: np.ndarray, last: np.ndarray) -> bool:
+def _moves(first: np.ndarray, second: np.ndarray, last: np.ndarray, mask: np.ndarray | int) -> bool:
     """Whether some patch changed by more than exposure, noise and a clock explain."""
-    change = _change(first, last)
-    least = max(_LEAST_CHANGE, _NOISE_MULTIPLE * np.median(change[::4, ::4]))
-    # When the whole picture moves, the median is motion and not noise.
-    changed = change > min(least, 3 * _LEAST_CHANGE)
-    margin = round(_CAPTION_MARGIN * len(change))
+    difference = change(first, last)
+    gain = gain_for(last)
+    changed = (difference > noise_level(difference, gain)) & (mask > 0)
+    margin = round(CAPTION_MARGIN * len(changed))
     count = np.count_nonzero(changed[margin:-margin])
     for band in (np.s_[:margin], np.s_[-margin:]):
         if count < _LEAST_PIXELS and (rows := np.flatnonzero(changed[band].any(axis=1))).size:
-            steps = _change(first, second)[band], _change(second, last)[band]
+            steps = change(first, second)[band], change(second, last)[band]
             in_one_step = np.maximum(*steps)[changed[band]].sum()
-            jumps = change[band][changed[band]].sum() < _STEADY_GROWTH * in_one_step
-            is_caption = jumps and np.ptp(rows) < _CAPTION_HEIGHT * len(change)
+            jumps = difference[band][changed[band]].sum() < _STEADY_GROWTH * in_one_step
+            is_caption = jumps and np.ptp(rows) < CAPTION_HEIGHT * len(changed)
             count += 0 if is_caption else np.count_nonzero(changed[band])
     return int(count) >= _LEAST_PIXELS
-
-
-def _change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    gain = (after.mean() + 1) / (before.mean() + 1)
-    change = after - gain * before
-    return np.abs(change - np.median(change[::4, ::4]))

@@ -41,7 +41,7 @@ class Stretch:
         self._predictor, self.state = predictor, state
         self._length = max(SHORTEST_TICKS, round(predictor.card.window_seconds * TICKS_PER_SECOND))
         self._stride = self._length // _WINDOWS_PER_TICK
-        self._views = Views(predictor.card.preset)
+        self._views = Views()
 
     @property
     def window(self) -> range:

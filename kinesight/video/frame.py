@@ -1,5 +1,6 @@
 """Turns a decoded picture into upright, square-pixel, ordinary-range arrays of any size."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,12 +13,13 @@ import av.filter
 import numpy as np
 from av.video.reformatter import ColorPrimaries, Colorspace, Interpolation, VideoReformatter
 
-from kinesight.video import hdr
+from kinesight.video import exposure, hdr
 from kinesight.video.regions import WHOLE, Box, Focus, extent
 
 Size = tuple[int, int]
 
 _UNTAGGED = 2
+_MOST_KEPT_PIXELS = 2048 * 1152
 _SENSOR_BITS = (8, 10, 12, 14)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -31,6 +33,7 @@ class Display:
         self.size_wh = self.width, self.height = size[::-1] if self._transposed else size
         self._scalers: dict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
         self._lock = threading.Lock()
+        self._last_bounded: tuple[av.VideoFrame | None, av.VideoFrame] = None, first
         layout = first.format
         self.has_16_bits = (
             layout.components[0].bits == 16
@@ -45,7 +48,7 @@ class Display:
         self.used_bits = next((bits for bits in _SENSOR_BITS if peak < 2**bits), None)
 
     def render(
-        self, picture: av.VideoFrame, region: Box, size_wh: Size, *, grey: bool
+        self, picture: av.VideoFrame, region: Box, gain: float, size_wh: Size, *, grey: bool
     ) -> np.ndarray:
         stored_wh = size_wh[::-1] if self._transposed else size_wh
         scale = partial(self._scale, size_wh=stored_wh, colorspace=_assumed_colorspace(picture))
@@ -65,12 +68,31 @@ class Display:
             )
             if grey:
                 pixels = (pixels @ _LUMA + 0.5).astype(np.uint8)
+        elif grey:
+            # Shrinking averages a dark picture's few levels into finer ones, which 16 bits keep.
+            pixels = scale(picture, "gray" if gain == 1 else "gray16le")
         else:
-            pixels = scale(picture, "gray" if grey else "rgb24")
+            pixels = scale(picture, "rgb24")
+        if gain != 1:
+            pixels = exposure.brightened(pixels, gain)
         if self._transposed:
             pixels = pixels.swapaxes(0, 1)
         # Always a copy: a picture that needed no conversion still belongs to the decoder.
         return pixels[:: self._row_step, :: self._column_step].copy()
+
+    def bounded(self, picture: av.VideoFrame) -> av.VideoFrame:
+        shrinking = math.ceil((picture.width * picture.height / _MOST_KEPT_PIXELS) ** 0.5)
+        if shrinking == 1:
+            return picture
+        with self._lock:
+            # Each subject and clip keeps the frame in turn, and they should share one copy.
+            if self._last_bounded[0] is not picture:
+                size_wh = picture.width // shrinking, picture.height // shrinking
+                smaller = self._scalers["", size_wh].reformat(
+                    picture, *size_wh, interpolation=Interpolation.FAST_BILINEAR, threads=1
+                )
+                self._last_bounded = picture, smaller
+            return self._last_bounded[1]
 
     def _cropped(self, picture: av.VideoFrame, region: Box) -> av.VideoFrame:
         spans = [
@@ -97,7 +119,7 @@ class Display:
                 picture,
                 *size_wh,
                 pixel_format,
-                src_colorspace=None if pixel_format == "gray" else colorspace,
+                src_colorspace=None if pixel_format.startswith("gray") else colorspace,
                 # swscale widens this filter as it shrinks, so it does not alias.
                 interpolation=Interpolation.BILINEAR,
                 threads=1,
@@ -109,7 +131,8 @@ class Display:
 class Frame:
     """A picture and its time from the start of the video. Pixels are converted on request.
 
-    The frame shows its `region` of the picture, with all the detail that the picture has there.
+    The frame shows its `region` of the picture, with all the detail that the picture has there,
+    and with its shadows brightened by `gain`.
     """
 
     seconds: float
@@ -117,6 +140,7 @@ class Frame:
     display: Display
     region: Box = WHOLE
     focus: Focus | None = None
+    gain: float = 1.0
 
     @property
     def width(self) -> int:
@@ -130,15 +154,19 @@ class Frame:
         """Another region of the whole picture."""
         return replace(self, region=region)
 
+    def for_keeping(self) -> "Frame":
+        """The same frame, with no more pixels than full HD has, so that many can be kept."""
+        return replace(self, picture=self.display.bounded(self.picture))
+
     def rgb(self, size_wh: Size | None = None) -> np.ndarray:
         """(height, width, 3) uint8."""
         size_wh = size_wh or (self.width, self.height)
-        return self.display.render(self.picture, self.region, size_wh, grey=False)
+        return self.display.render(self.picture, self.region, self.gain, size_wh, grey=False)
 
     def grey(self, size_wh: Size | None = None) -> np.ndarray:
         """(height, width) uint8, from 0 for black to 255 for white."""
         size_wh = size_wh or (self.width, self.height)
-        return self.display.render(self.picture, self.region, size_wh, grey=True)
+        return self.display.render(self.picture, self.region, self.gain, size_wh, grey=True)
 
 
 def _as_16_bits(picture: av.VideoFrame) -> np.ndarray:

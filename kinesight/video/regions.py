@@ -62,6 +62,13 @@ def centre(box: Box) -> tuple[float, float]:
     return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
 
 
+def inside(box: Box, region: Box) -> Box:
+    """The box in fractions of the region."""
+    (left, top), (width, height) = region[:2], extent(region)
+    x0, y0, x1, y1 = box
+    return (x0 - left) / width, (y0 - top) / height, (x1 - left) / width, (y1 - top) / height
+
+
 def length(box: Box, picture_wh: tuple[int, int]) -> float:
     """The height, in pixels, of the smallest 4:3 frame that holds the box."""
     width, height = extent(box)

@@ -30,8 +30,11 @@ def read_recipe(preset: str | None = None, file: str | Path | None = None, **fla
         base["method"] = "windows"
     table = _over(base, written) | {name: flag for name, flag in flags.items() if flag is not None}
     extraction = {name: table.pop(name) for name in Preset().model_dump()}
+    if not isinstance(framing := table.pop("framing", True), bool):
+        raise UsageError(f"The recipe {file} cannot work at framing: it must be true or false.")
     try:
-        return Recipe.model_validate(table | {"preset": extraction})
+        recipe = Recipe.model_validate(table | {"preset": extraction})
+        return recipe if framing else recipe.model_copy(update={"preset": recipe.preset.unframed})
     except ValidationError as error:
         is_a_flag = any(flags.get(str(step)) is not None for step in error.errors()[0]["loc"][:1])
         raise UsageError(_explained(error, None if is_a_flag else file)) from None

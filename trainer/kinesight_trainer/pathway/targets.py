@@ -40,19 +40,30 @@ class TrajectoryTargets:
         self._mean = projection["mean"]
 
     def by_cell(
-        self, clip: Clip, ticks: np.ndarray, cells_wh: tuple[int, int], reach_ticks: float
+        self,
+        clip: Clip,
+        ticks: np.ndarray,
+        cells_wh: tuple[int, int],
+        reach_ticks: float,
+        regions: np.ndarray | None = None,
     ) -> list[np.ndarray]:
         """The trajectories whose middles lie near each tick, as three arrays (ticks, cells, ...).
 
         They are the mean code, the number of stored trajectories, and the presence: from 0 for
-        none to 1 for many.
+        none to 1 for many. The cells divide each tick's box in `regions`, or else the whole frame.
         """
         seen, size = self._features.observations(clip, self._teacher), np.array(cells_wh)
         codes = project(seen["descriptor"], self._mean, self._axes)
-        column, row = np.clip(seen["path"].mean(axis=1) * size, 0, size - 1).astype(int).T
         track_middles = seen["tick"] - Trajectories.history / 2
         instant, track = np.nonzero(np.abs(track_middles - ticks[:, None]) <= reach_ticks)
-        places = torch.tensor(instant * size.prod() + (row * size[0] + column)[track])
+        where = seen["path"].mean(axis=1)[track].clip(0, 1)
+        if regions is not None:
+            corner, far_corner = np.split(regions[instant], 2, axis=1)
+            where = (where - corner) / (far_corner - corner)
+            is_inside = ((where >= 0) & (where <= 1)).all(axis=1)
+            instant, track, where = instant[is_inside], track[is_inside], where[is_inside]
+        column, row = np.minimum(where * size, size - 1).astype(int).T
+        places = torch.tensor(instant * size.prod() + row * size[0] + column)
         addends = np.column_stack([codes, np.ones(len(codes)), seen["weight"]])[track]
         sums = np.zeros((len(ticks), size.prod(), addends.shape[1]))
         torch.from_numpy(sums).flatten(0, 1).index_add_(0, places, torch.tensor(addends))

@@ -77,10 +77,12 @@ def _gather(
         )
         kept = random.permutation(len(slices))[:_MOST_SLICES_PER_CLIP]
         half = pathway.SLICE_STEPS // 2
-        middles = motion["ticks"][:, half : 1 - half : 2].ravel()[kept]
+        at = np.s_[:, half : 1 - half : 2]
+        middles = motion["ticks"][at].ravel()[kept]
+        regions = motion["regions"][at].reshape(-1, 4)[kept] if "regions" in motion else None
         targets = [np.zeros((len(kept), 0))] * 3
         if taught:
-            targets = taught.by_cell(clip, middles, CELLS_WH, 1.5)
+            targets = taught.by_cell(clip, middles, CELLS_WH, 1.5, regions)
         columns = (slices[kept].numpy(), *targets, np.tile(labels, (len(kept), 1)))
         parts.append([torch.tensor(column).half() for column in columns])
     return _TrainingSlices(*map(torch.cat, zip(*parts, strict=True)))

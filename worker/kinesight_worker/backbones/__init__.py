@@ -15,14 +15,14 @@ from kinesight_worker.networks.network import Network, exported
 class Backbone:
     def __init__(self, spec: BackboneSpec, settings: Settings) -> None:
         self._spec, self._settings = spec, settings
-        self._network = Network(spec.key, self._build, settings)
+        self._network = Network(spec.unframed.key, self._build, settings)
 
     def encode(self, pixels: np.ndarray) -> Arrays:
         """One clip's (frames, height, width, 3) uint8, to `frames` (frames, width) and more."""
         return {name: batch[0] for name, batch in self._network(pixels=pixels[None]).items()}
 
     def export(self) -> Path:
-        return exported(self._spec.key, self._build, self._settings)
+        return exported(self._spec.unframed.key, self._build, self._settings)
 
     def _build(self) -> Blueprint:
         """Each kind has a module of its name, which is slow to import as it needs torch."""
