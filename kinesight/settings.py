@@ -67,3 +67,10 @@ class ServiceSettings(Settings):
     @classmethod
     def _as_a_header_carries_it(cls, key: object) -> object:
         return (key.strip() or None) if isinstance(key, str) else key
+
+
+class WatchSettings(Settings):
+    """The further settings of `watch`."""
+
+    state_dir: Path = platformdirs.user_state_path("kinesight") / "watch"
+    webhook_secret: SecretStr | None = None

@@ -216,6 +216,9 @@ class Store:
     def delete_below(self, prefix: str) -> None:
         for key in self.keys(prefix):
             self.delete(key)
+        self.remove_if_empty(prefix)
+
+    def remove_if_empty(self, prefix: str) -> None:
         if self.folder:
             with suppress(OSError):
                 (self.folder / prefix).rmdir()

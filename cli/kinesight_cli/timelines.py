@@ -1,6 +1,5 @@
 """The timeline side of `predict`."""
 
-import re
 import signal
 import sys
 from contextlib import suppress
@@ -36,10 +35,6 @@ def parsed(threshold: list[str] | None) -> dict[str, float]:
     from kinesight.timeline.decoder import parse_threshold
 
     return parse_threshold(threshold or [])
-
-
-def is_live(video: str) -> bool:
-    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+]+://|camera:|/dev/(video\d|v4l/)", video))
 
 
 def follow(predictor: "Predictor", source: str, threshold: dict[str, float]) -> None:

@@ -1,25 +1,27 @@
 """Follows a camera or stream, and tells when each action starts and ends."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.errors import UnavailableError, VideoError
 from kinesight.inference.predictor import Predictor
-from kinesight.timeline.decoder import Decoder, Span, Threshold, check_threshold
-from kinesight.timeline.recording import Scorer, scorer_for
-from kinesight.timeline.segments import Event
+from kinesight.timeline.decoder import Threshold, check_threshold
+from kinesight.timeline.scope import Scope
+from kinesight.timeline.segments import Event, PlacedSegment
+from kinesight.timeline.watcher import Watcher
+from kinesight.video import Frame
 from kinesight.video.reader import handover_seconds
-from kinesight.video.streams import Stream
+from kinesight.video.streams import LiveFrame, Stream, retry_waits
 
 _HURRY_LAG_SECONDS = 0.5
-_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 10
 
 
 def follow(
-    predictor: Predictor, address: str, threshold: Threshold = None
+    predictor: Predictor, address: str, threshold: Threshold = None, scope: Scope | None = None
 ) -> Iterator[dict[str, Any]]:
     """Yields `connected`, `start`, `end` and `disconnected` records, until Ctrl-C.
 
@@ -30,15 +32,14 @@ def follow(
     while True:
         with stream:
             yield _record(stream, "connected", time.time())
-            scorer = scorer_for(predictor, stream.name, live=True)
-            decoder, stopped = Decoder(predictor.card, threshold, live=True), False
+            watcher = Watcher(predictor, stream.name, scope or Scope(), threshold, live=True)
+            stopped = False
             try:
-                for spans in _spans(stream, scorer):
-                    yield from (_action(stream, event) for event in decoder.add(spans))
+                for frame, hurry in ticks_of(stream.frames()):
+                    yield from (_action(stream, each) for each in watcher.add(frame, hurry=hurry))
             except KeyboardInterrupt:
                 stopped = True
-            last = decoder.add(scorer.finish()) + decoder.finish()
-            yield from (_action(stream, event) for event in last)
+            yield from (_action(stream, event) for event in watcher.finish())
         if stopped:
             return
         yield _record(stream, "disconnected", time.time())
@@ -47,26 +48,25 @@ def follow(
         stream = _reconnect(predictor, address)
 
 
-def _spans(stream: Stream, scorer: Scorer) -> Iterator[list[Span]]:
-    shown = None
-    for live in stream.frames():
+def ticks_of(frames: Iterable[LiveFrame]) -> Iterator[tuple[Frame, bool]]:
+    """The frame of every tick, and whether to hurry over it."""
+    shown, tick = None, 0
+    for live in frames:
         if shown is not None:
             # Dropped frames leave a gap, which the last frame fills.
             until = handover_seconds(shown.seconds, live.frame.seconds) * TICKS_PER_SECOND
-            while scorer.ticks <= until:
-                hurry = live.lag_seconds > _HURRY_LAG_SECONDS or scorer.ticks + 1 <= until
-                yield scorer.add(shown, hurry=hurry)
+            while tick <= until:
+                yield shown, live.lag_seconds > _HURRY_LAG_SECONDS or tick + 1 <= until
+                tick += 1
         shown = live.frame
 
 
 def _reconnect(predictor: Predictor, address: str) -> Stream:
-    wait = _FIRST_WAIT_SECONDS
+    waits = retry_waits()
     while True:
-        time.sleep(wait)
-        try:
+        time.sleep(next(waits))
+        with suppress(UnavailableError, VideoError):
             return Stream(address, predictor.settings)
-        except (UnavailableError, VideoError):
-            wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
 
 
 def _action(stream: Stream, event: Event) -> dict[str, Any]:
@@ -74,6 +74,8 @@ def _action(stream: Stream, event: Event) -> dict[str, Any]:
     seconds = segment.start if event.kind == "start" else segment.end
     record = _record(stream, event.kind, stream.epoch + seconds)
     record |= {"label": segment.label, "score": segment.score}
+    if isinstance(segment, PlacedSegment):
+        record |= {"subject": segment.subject, "zones": segment.zones}
     if event.kind == "end":
         record["seconds"] = round(segment.end - segment.start, 3)
     return record

@@ -13,7 +13,8 @@ import numpy as np
 from fastapi import Depends, Request
 from pydantic import ValidationError
 
-from kinesight.errors import KinesightError, UnavailableError
+from kinesight.chores import repeat
+from kinesight.errors import UnavailableError
 from kinesight.features import Features
 from kinesight.jobs.attempts import Report
 from kinesight.jobs.claims import up_to_date
@@ -139,7 +140,7 @@ class Service:
             ]
             chores |= dict.fromkeys([*upkeep, self.collect_reports], self.settings.sweep_seconds)
         for chore, seconds in chores.items():
-            threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()
+            repeat(chore, seconds, stop)
         try:
             yield
         finally:
@@ -156,20 +157,6 @@ class Service:
         resynchronise()
         # However large the store, listing it takes at most a twentieth of the time.
         stop.wait(max(self.settings.index_seconds, 20 * (time.monotonic() - began)))
-
-
-def _repeat(chore: Callable[[], object], seconds: float, stop: threading.Event) -> None:
-    complaint = None
-    while not stop.is_set():
-        try:
-            chore()
-            complaint = None
-        except Exception as error:
-            # A lasting fault is logged when it begins, not every few seconds.
-            if type(error) is not complaint and not stop.is_set():
-                log.warning("%s", error, exc_info=not isinstance(error, KinesightError))
-            complaint = type(error)
-        stop.wait(seconds)
 
 
 async def _service_of(request: Request) -> Service:

@@ -44,8 +44,9 @@ def predict(
     """Name the action in each video. With no model or labels: the Kinetics-400 classes."""
     from kinesight.inference.predictor import Predictor
     from kinesight.settings import Settings
+    from kinesight.video import streams
 
-    is_live = any(map(timelines.is_live, videos))
+    is_live = any(map(streams.is_live, videos))
     if is_live and len(videos) > 1:
         raise UsageError("A camera or stream is followed alone: name no other video with it.")
     if is_live and table_format:

@@ -1,0 +1,1 @@
+"""Watches many cameras in one process, raises alerts, and keeps events in the store."""
