@@ -60,7 +60,7 @@ class Client:
 
     def predict(self, video: str | Path, **options: Any) -> Answer:
         """Predicts for a file and stores nothing. Options: model, top, start, end, timeline, and
-        for a timeline a `threshold`, such as 0.6 or {"fall": 0.3}."""
+        for a timeline `subjects`, `zones` and a `threshold`, such as 0.6 or {"fall": 0.3}."""
         return self._send_file("/v1/predictions", Path(video), None, params=_query(options)).json()
 
     def upload(
@@ -103,6 +103,7 @@ class Client:
     ) -> Answer:
         """Adds a stored video to a data set, or corrects it there. `row` is as in `upload`.
 
+        A range of one `subject` also has its `boxes`: rows of seconds, x0, y0, x1 and y1.
         With `expected_labels`, raises ConflictError if the row has other labels by now.
         """
         body = _given(row) | {"labels": [labels] if isinstance(labels, str) else list(labels)}
@@ -110,7 +111,7 @@ class Client:
         return self._request("PUT", path, json=body, params={"replace": replace}).json()
 
     def remove_labels(self, id: str, **row: Any) -> None:
-        """Takes a clip out of a data set, and keeps the video. `row`: dataset, start, end."""
+        """Takes a clip out of a data set, and keeps the video. `row` names the clip."""
         self._request("DELETE", f"{_video_path(id)}/labels", params=_given(row))
 
     def retry(self, id: str) -> Answer:
@@ -260,7 +261,13 @@ def _dataset_path(name: str) -> str:
 def _query(options: dict[str, Any]) -> dict[str, Any]:
     if isinstance(by_class := options.get("threshold"), Mapping):
         options = options | {"threshold": [f"{name}={least}" for name, least in by_class.items()]}
-    return _given(options)
+    zones = (options.get("zones") or {}).items()
+    zone = [f"{name}={','.join(map(str, np.ravel(corners)))}" for name, corners in zones]
+    return _given(
+        options
+        | {"zones": None, "subjects": options.get("subjects") or None}
+        | ({"zone": zone} if zone else {})
+    )
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a clip is, and the one time grid on which all clips are sampled."""
 
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,21 +18,32 @@ TICKS_PER_SECOND = 15
 # The default model then still fits in an ONNX file, and EPIC-Kitchens' actions have room.
 MAX_CLASSES = 4096
 
+# Rows of seconds, x0, y0, x1 and y1, in fractions of the picture and in order of time.
+Boxes = tuple[tuple[float, ...], ...]
+# Options of pydantic's `Field`. Records without a subject stay as earlier releases wrote them.
+_UNLESS_EMPTY = {"exclude_if": operator.not_}
+
 
 @dataclass(frozen=True)
 class Clip:
-    """A video, named by the SHA-256 of its bytes, and a range of it in seconds."""
+    """A video, named by the SHA-256 of its bytes, and a range of it in seconds.
+
+    A clip of one `subject` shows the surroundings of its `boxes`, and not the whole picture. The
+    subject's name tells it from the others in the same video.
+    """
 
     video_id: str
     start: float | None = None
     end: float | None = None
+    subject: str | None = field(default=None, metadata=_UNLESS_EMPTY)
+    boxes: Boxes = field(default=(), hash=False, metadata=_UNLESS_EMPTY)
 
     @property
     def span(self) -> tuple[float, float]:
         return self.start or 0.0, math.inf if self.end is None else self.end
 
     def overlaps(self, other: "Clip", *, by_over: float = 0.0) -> bool:
-        """Whether both show the same seconds of one video."""
+        """Whether both show the same seconds of one video, whichever subjects they follow."""
         shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
         return self.video_id == other.video_id and shared > by_over
 

@@ -1,20 +1,21 @@
 """Where a video's features lie in the store, and how a clip's share of them is read."""
 
+import hashlib
 import io
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import safetensors
 
 from kinesight.arrays import Arrays
-from kinesight.clips import TICKS_PER_SECOND, Clip, ticks_between
+from kinesight.clips import TICKS_PER_SECOND, Boxes, Clip, ticks_between
 from kinesight.descriptors.describe import describe
 from kinesight.errors import FormatError, NotFoundError
-from kinesight.sampling.chunks import chunks_touching
+from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching
 from kinesight.sampling.snippets import MOMENT_TICKS, SNIPPET_TICKS
 from kinesight.specs.base import Spec
 from kinesight.specs.descriptor_options import DescriptorOptions
@@ -48,6 +49,21 @@ class Facts:
     def chunks(self) -> list[range]:
         return chunks_touching(ticks_between(None, None, self.seconds), self.seconds)
 
+    def chunks_of(self, clip: Clip) -> list[range]:
+        """Where teachers look. Clips share a video's chunks, but a subject's are its own."""
+        ticks = self.ticks(clip)
+        if not clip.boxes:
+            return chunks_touching(ticks, self.seconds)
+        return [ticks[at : at + CHUNK_TICKS] for at in range(0, len(ticks), CHUNK_TICKS)]
+
+
+class Piece(NamedTuple):
+    """One stored feature of a video. With `boxes`, it is of that subject's surroundings."""
+
+    spec: Spec
+    ticks: range
+    boxes: Boxes = ()
+
 
 def facts_key(video_id: str) -> str:
     return f"features/{video_id}/facts.json"
@@ -62,8 +78,11 @@ def rebuild_facts(store: Store, video_id: str) -> Facts | None:
     return facts
 
 
-def feature_key(video_id: str, spec: Spec, ticks: range) -> str:
-    return f"features/{video_id}/{spec.key}.{ticks.start}-{ticks.stop}.safetensors"
+def feature_key(video_id: str, spec: Spec, ticks: range, boxes: Boxes = ()) -> str:
+    subject = (
+        "_" + hashlib.sha256(np.array(boxes, "<f8").tobytes()).hexdigest()[:16] if boxes else ""
+    )
+    return f"features/{video_id}/{spec.key}.{ticks.start}-{ticks.stop}{subject}.safetensors"
 
 
 def titles(teachers: Sequence[TeacherSpec]) -> dict[str, TeacherSpec]:
@@ -111,21 +130,22 @@ class Features:
         except (NotFoundError, FormatError):
             return False
 
-    def wanted(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
+    def wanted(self, clips: Sequence[Clip], facts: Facts) -> list[Piece]:
         """All that is stored for these clips of one video: teachers by chunk, the rest by clip."""
         needed = [spec.needs for spec in self.preset.teachers if spec.needs]
-        preset, pieces = self.preset, list[tuple[Spec, range]]()
+        preset, pieces = self.preset, list[Piece]()
         by_clip = () if preset.by_time else (preset.backbone, preset.motion, *preset.fused)
-        for ticks in map(facts.ticks, clips):
-            teachers = [THUMBNAILS, *needed, *preset.teachers]
-            if preset.snippets and (preset.by_time or len(ticks) > LONGEST_CLIP_TICKS):
+        for clip in clips:
+            ticks, teachers = facts.ticks(clip), [THUMBNAILS, *needed, *preset.teachers]
+            is_recording = len(ticks) > LONGEST_CLIP_TICKS and not clip.boxes
+            if preset.snippets and (preset.by_time or is_recording):
                 teachers.append(preset.snippets)
-            pieces += [(spec, ticks) for spec in by_clip]
-            chunks = chunks_touching(ticks, facts.seconds)
-            pieces += [(spec, chunk) for chunk in chunks for spec in teachers]
+            pieces += [Piece(spec, ticks, clip.boxes) for spec in by_clip]
+            for chunk in facts.chunks_of(clip):
+                pieces += [Piece(spec, chunk, clip.boxes) for spec in teachers]
         return list(dict.fromkeys(pieces))
 
-    def missing(self, clips: Sequence[Clip], facts: Facts) -> list[tuple[Spec, range]]:
+    def missing(self, clips: Sequence[Clip], facts: Facts) -> list[Piece]:
         """What has to be extracted: features that are absent, empty or cut short."""
         video_id = clips[0].video_id
         stored = {entry.key: entry for entry in self.store.entries(f"features/{video_id}")}
@@ -146,20 +166,20 @@ class Features:
     def encoding(self, clip: Clip) -> Arrays:
         """The backbone's outputs, and the `frames` of each further one as `fused_1` and so on."""
         ticks = self.ticks(clip)
-        return self._read(clip.video_id, self.preset.backbone, ticks) | {
-            name: self._read(clip.video_id, spec, ticks)["frames"]
+        return self._read(clip, self.preset.backbone, ticks) | {
+            name: self._read(clip, spec, ticks)["frames"]
             for name, spec in self.preset.fused_inputs.items()
         }
 
     def motion(self, clip: Clip) -> Arrays:
-        return self._read(clip.video_id, self.preset.motion, self.ticks(clip))
+        return self._read(clip, self.preset.motion, self.ticks(clip))
 
     def snippets(self, video_id: str, ticks: range) -> Arrays:
         """The features by time of ticks that start with a moment."""
         spec, facts = self.preset.snippets, self.facts(video_id)
         assert spec
         chunks = chunks_touching(ticks, facts.seconds)
-        parts, arrays = [self._read(video_id, spec, chunk) for chunk in chunks], {}
+        parts, arrays = [self._read(Clip(video_id), spec, chunk) for chunk in chunks], {}
         start, stop = ticks.start - chunks[0].start, ticks.stop - chunks[0].start
         for name in parts[0]:
             row_ticks = SNIPPET_TICKS if name == "histograms" else MOMENT_TICKS
@@ -174,12 +194,11 @@ class Features:
         nearer one; motion counts only when all of it lies within the range.
         """
         facts = self.facts(clip.video_id)
-        ticks = facts.ticks(clip)
-        chunks = chunks_touching(ticks, facts.seconds)
+        ticks, chunks = facts.ticks(clip), facts.chunks_of(clip)
         first = ticks.start + spec.history
         parts, nearest = [], []
         for chunk in chunks:
-            seen = self._read(clip.video_id, spec, chunk)
+            seen = self._read(clip, spec, chunk)
             inside = (seen["frames"] >= first) & (seen["frames"] < ticks.stop)
             parts.append(_thinned(_at_frames(seen, inside), math.ceil(row_limit / len(chunks))))
             if not spec.history and not inside.any():
@@ -213,13 +232,13 @@ class Features:
         facts = self.facts(clip.video_id)
         ticks = facts.ticks(clip)
         middle = ticks[len(ticks) // 2]
-        [chunk] = chunks_touching(range(middle, middle + 1), facts.seconds)
-        seen = self._read(clip.video_id, THUMBNAILS, chunk)
+        [chunk] = (chunk for chunk in facts.chunks_of(clip) if middle in chunk)
+        seen = self._read(clip, THUMBNAILS, chunk)
         row = np.abs(seen["tick"] - middle).argmin()
         return seen["jpeg"][row, : seen["length"][row]].tobytes()
 
-    def _read(self, video_id: str, spec: Spec, ticks: range) -> Arrays:
-        return self.store.get_arrays(feature_key(video_id, spec, ticks))
+    def _read(self, clip: Clip, spec: Spec, ticks: range) -> Arrays:
+        return self.store.get_arrays(feature_key(clip.video_id, spec, ticks, clip.boxes))
 
 
 def _at_frames(seen: Arrays, chosen: np.ndarray) -> Arrays:

@@ -49,7 +49,8 @@ def check_files(
     data = Dataset(labels.rows, problems=list(labels.problems), task=labels.task)
     root = os.path.commonpath([Path(path).absolute().parent for path in videos] or [Path()])
     for row in labels.rows:
-        name, clip = row.path.absolute().relative_to(root).as_posix(), Clip("", row.start, row.end)
+        name = row.path.absolute().relative_to(root).as_posix()
+        clip = Clip("", row.start, row.end, row.subject, row.boxes)
         listed = Example(clip, name, row.labels, row.split, row.group, row.source, row.origin)
         _add_clip(data, listed, videos[row.source])
     _find_partly_labelled(data)
@@ -82,7 +83,9 @@ def check_uploads(
     for row in rows:
         origin = f"{name}/{row.name}" + (f" from {row.start:g} s" if row.start else "")
         cells = row.labels, row.split, row.group
-        data.rows.append(Row(Path(row.name), *cells, row.start, row.end, origin=origin))
+        origin += f", subject {row.subject}" if row.subject else ""
+        place = row.start, row.end, origin
+        data.rows.append(Row(Path(row.name), *cells, *place, subject=row.subject, boxes=row.boxes))
         listed = Example(row.clip, row.name, *cells, origin=origin)
         _add_clip(data, listed, videos[row.video_id])
     _find_partly_labelled(data)
@@ -133,8 +136,7 @@ def _add_clip(data: Dataset, listed: Example, video: Examined) -> None:
     if listed.clip.end and end > seconds + _END_SLACK_SECONDS:
         message = f"The range ends at {end:g} s, and {length}: it is cut there."
         data.report("warning", "range_outside_video", listed, message)
-    whole = listed.clip.start is None and listed.clip.end is None
+    whole = listed.clip.start is None and listed.clip.end is None and not listed.clip.boxes
+    clip = replace(listed.clip, video_id=id, start=start, end=min(end, seconds))
     data.seconds[id] = seconds
-    data.examples.append(
-        replace(listed, clip=Clip(id) if whole else Clip(id, start, min(end, seconds)))
-    )
+    data.examples.append(replace(listed, clip=Clip(id) if whole else clip))

@@ -13,7 +13,7 @@ _SPLIT_PRECEDENCE = {"test": 0, "val": 1, "train": 2, None: 3}
 
 def cross_check(data: Dataset) -> None:
     _unify_spelling(data)
-    copies = grouped_by(data.examples, lambda e: (e.clip.video_id, data.span(e)))
+    copies = grouped_by(data.examples, lambda e: (e.clip.video_id, data.span(e), e.clip.subject))
     data.examples = [example for same in copies for example in _settle_copies(data, same)]
     _report_crossings(data)
     _report_small_classes(data)
@@ -34,7 +34,7 @@ def _unify_spelling(data: Dataset) -> None:
 
 
 def _settle_copies(data: Dataset, copies: list[Example]) -> list[Example]:
-    """Of clips with the same bytes and range one is kept, or none if their labels disagree."""
+    """Of clips with the same bytes, range and subject one is kept, or none if they disagree."""
     labelled = [copy for copy in copies if copy.labels]
     if len({frozenset(copy.labels) for copy in labelled}) > 1:
         for copy in copies:

@@ -36,6 +36,10 @@ class Dataset:
     def left_out(self) -> int:
         return sum(problem.severity == "error" for problem in self.problems)
 
+    @property
+    def has_subjects(self) -> bool:
+        return any(example.clip.boxes for example in self.examples)
+
     def span(self, example: Example) -> tuple[float, float]:
         start, end = example.clip.span
         return start, min(end, self.seconds[example.clip.video_id])
@@ -49,8 +53,16 @@ class Dataset:
         videos = grouped_by(self.examples, lambda example: example.clip.video_id)
         return [sorted(clips, key=self.span) for clips in videos]
 
+    def by_subject(self) -> list[list[Example]]:
+        """The same for each subject of each video. The whole picture counts as one."""
+        return [own for clips in self.by_video() for own in grouped_by(clips, subject_of)]
+
     def report(self, severity: Severity, code: str, example: Example, message: str) -> None:
         self.problems.append(Problem(severity, code, example.origin, message))
+
+
+def subject_of(example: Example) -> str | None:
+    return example.clip.subject
 
 
 def grouped_by(

@@ -41,19 +41,22 @@ def intervals(data: Dataset, clips: list[Example]) -> Iterator[Interval]:
 
 
 def are_recordings(data: Dataset) -> bool:
-    """Whether most labelled actions are ranges of videos that have further labelled ranges."""
+    """Whether most labelled actions are ranges of videos that have further labelled ranges.
+
+    Ranges of subjects are not: no timeline of the whole picture could show them.
+    """
     actions = in_recordings = 0
     for clips in data.by_video():
         count = len(data.actions(clips))
         actions += count
         in_recordings += count * (sum(bool(clip.labels) for clip in clips) > 1)
-    return in_recordings > actions / 2
+    return in_recordings > actions / 2 and not data.has_subjects
 
 
 def labels_overlap(data: Dataset) -> bool:
-    """Whether ranges of different actions share more time than loose marking explains."""
+    """Whether one subject's different actions share more time than loose marking explains."""
     labelled = shared = 0.0
-    for clips in data.by_video():
+    for clips in data.by_subject():
         going_on: list[Example] = []
         for clip in data.actions(clips):
             start, end = data.span(clip)
@@ -66,11 +69,16 @@ def labels_overlap(data: Dataset) -> bool:
 
 
 def split_by_time(data: Dataset) -> list[Example]:
-    """For recordings too few to hold one out: the last ranges of each are tested."""
-    tested = set()
+    """For recordings too few to hold one out: the last ranges of each are tested.
+
+    A subject's range that reaches into the tested time is left out: it may show those tested.
+    """
+    tested, astride = set(), set()
     for clips in data.by_video():
         actions = data.actions(clips)
         if len(actions) > 1:
             start = data.span(actions[-max(1, round(TEST_SHARE * len(actions)))])[0]
             tested |= {clip for clip in clips if data.span(clip)[0] >= start}
-    return [replace(e, split="test" if e in tested else "train") for e in data.examples]
+            astride |= {e for e in clips if e.clip.boxes and data.span(e)[1] > start}
+    kept = (e for e in data.examples if e in tested or e not in astride)
+    return [replace(e, split="test" if e in tested else "train") for e in kept]

@@ -5,6 +5,7 @@ A job is unfinished for as long as `pending/<id>` exists. Queues carry only ids,
 
 import hashlib
 import json
+import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, computed_field
 
-from kinesight.clips import Clip
+from kinesight.clips import Boxes, Clip
 from kinesight.errors import NotFoundError
 from kinesight.jobs.subjects import SUBJECT_ID, SubjectType, subject_id
 from kinesight.presets import Preset
@@ -35,7 +36,8 @@ class Problem(BaseModel):
 class Job(BaseModel):
     """Keyed by its kind, subject and parameters, so asking twice costs nothing.
 
-    `start` and `end` narrow the subject to a range of time, in seconds.
+    `start` and `end` narrow the subject to a range of time, in seconds, and `boxes` to a part
+    of the picture.
     """
 
     model_config = ConfigDict(serialize_by_alias=True)
@@ -46,6 +48,7 @@ class Job(BaseModel):
     subject: str = Field(validation_alias=AliasChoices("subject", "video_id"))
     start: float | None = None
     end: float | None = None
+    boxes: Boxes = Field(default=(), exclude_if=operator.not_)
     parameters: dict[str, Any] = Field(
         validation_alias=AliasChoices("parameters", "settings"), serialization_alias="settings"
     )
@@ -67,9 +70,10 @@ class Job(BaseModel):
         parameters: dict[str, Any],
         start: float | None = None,
         end: float | None = None,
+        boxes: Boxes = (),
     ) -> Self:
         """`subject` is a video's id, or the name of a data set or camera."""
-        what = json.dumps([kind, start or None, end, parameters], sort_keys=True)
+        what = json.dumps([kind, start or None, end, parameters, *boxes], sort_keys=True)
         digest = hashlib.sha256(what.encode()).hexdigest()[:12]
         return cls(
             id=f"{subject_id(subject_type, subject)}-{digest}",
@@ -78,13 +82,15 @@ class Job(BaseModel):
             subject=subject,
             start=start,
             end=end,
+            boxes=boxes,
             parameters=parameters,
         )
 
     @classmethod
     def extraction(cls, clip: Clip, preset: Preset) -> Self:
         parameters = preset.model_dump(mode="json")
-        return cls.new("extraction", "video", clip.video_id, parameters, clip.start, clip.end)
+        part = clip.start, clip.end, clip.boxes
+        return cls.new("extraction", "video", clip.video_id, parameters, *part)
 
     @classmethod
     def timeline(
@@ -114,6 +120,10 @@ class Job(BaseModel):
         return self.subject if self.subject_type == "video" else None
 
     @property
+    def clip(self) -> Clip:
+        return Clip(self.subject, self.start, self.end, boxes=self.boxes)
+
+    @property
     def is_urgent(self) -> bool:
         """A backlog of extractions can take days, and someone is waiting for any other job."""
         return self.kind != "extraction"
@@ -121,7 +131,7 @@ class Job(BaseModel):
     def afresh(self) -> Self:
         """The same request, with nothing of how it went."""
         request = self.kind, self.subject_type, self.subject, self.parameters
-        return self.new(*request, self.start, self.end)
+        return self.new(*request, self.start, self.end, self.boxes)
 
     def encode(self, **changes: Any) -> bytes:
         return self.model_copy(update=changes).model_dump_json().encode()

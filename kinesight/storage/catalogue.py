@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +14,7 @@ from typing import Annotated, BinaryIO, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from kinesight.clips import Clip, Split, TaskName
+from kinesight.clips import Boxes, Clip, Split, TaskName
 from kinesight.errors import FormatError, NotFoundError, VideoError
 from kinesight.settings import Settings
 from kinesight.storage.locks import update
@@ -65,14 +66,16 @@ class LabelledClip(BaseModel):
     labels: tuple[str, ...] = ()
     split: Split | None = None
     group: str | None = None
+    subject: str | None = Field(default=None, exclude_if=operator.not_)
+    boxes: Boxes = Field(default=(), exclude_if=operator.not_)
 
     @property
     def clip(self) -> Clip:
-        return Clip(self.video_id, self.start, self.end)
+        return Clip(self.video_id, self.start, self.end, self.subject, self.boxes)
 
     @property
     def is_whole_video(self) -> bool:
-        return not self.start and self.end is None
+        return not self.start and self.end is None and not self.subject
 
     @property
     def key(self) -> str:
@@ -98,7 +101,8 @@ def record_key(video_id: str) -> str:
 
 def label_key(dataset: str, clip: Clip) -> str:
     end = "end" if clip.end is None else f"{clip.end:.3f}"
-    return f"labels/{_safe_name(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}.json"
+    whose = f"_{_safe_name(clip.subject)}" if clip.subject else ""
+    return f"labels/{_safe_name(dataset)}/{clip.video_id}/{clip.start or 0:.3f}-{end}{whose}.json"
 
 
 def _config_key(dataset: str) -> str:
@@ -247,7 +251,7 @@ class Catalogue:
         rows = [row for row in self.each(self._row, keys) if row]
         if not rows:
             raise NotFoundError(f"The store {self.store.url} has no data set named {dataset!r}.")
-        return sorted(rows, key=lambda row: (row.name, row.video_id, row.start or 0))
+        return sorted(rows, key=lambda row: (row.name, row.video_id, row.start or 0, row.key))
 
     def revision(self, dataset: str) -> str:
         """A digest that changes whenever a row of the data set, or its meaning, does."""

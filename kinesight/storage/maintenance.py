@@ -132,4 +132,4 @@ def _specs_in_use(store: Store, versions: list[str]) -> list[Spec]:
     for key in (f"models/{version}/{CARD_FILE}" for version in versions):
         presets.append(store.parse(key, store.get(key), ModelCard).preset)
     any_clip = [Clip("")], Facts(1, 1, 60.0)
-    return [spec for preset in presets for spec, _ in Features(store, preset).wanted(*any_clip)]
+    return [each.spec for preset in presets for each in Features(store, preset).wanted(*any_clip)]

@@ -138,6 +138,9 @@ class _Verifier:
         """The range stays as an unlabelled row, or its seconds could be learned as background."""
         video, dataset = self._catalogue.find(id), key.rsplit("/", 2)[0]
         name = video.name if video else id
+        seconds, _, subject = seconds.partition("_")
+        if subject:  # Its boxes are lost, and a range without them would be the whole picture's.
+            return self._drop(key, f"Label the subject in {name} (seconds {seconds}) again.")
         advice = f"Give {name} (seconds {seconds}) its label, split and group again."
         others = (self._read(other, LabelledClip) for other in self._store.keys(dataset))
         if not (video and (other := next(filter(None, others), None))):

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from kinesight.clips import Clip
-from kinesight.errors import ConflictError, FormatError
+from kinesight.errors import ConflictError, DataError, FormatError
 from kinesight.storage.catalogue import DatasetConfig, LabelledClip, StoredVideo
 from kinesight_services.service import Service
 
@@ -25,7 +25,8 @@ class Edit:
 
     def applied_to(self, known: LabelledClip | None) -> LabelledClip | None:
         row = known or self.blank
-        new = None if self.fields is None else row.model_copy(update=self.fields)
+        placed = {"boxes": self.blank.boxes or row.boxes}
+        new = None if self.fields is None else row.model_copy(update={**self.fields, **placed})
         # Finding the new labels in place is no conflict, so that a request can be repeated.
         expected = self.expected_labels or ()
         wanted = () if self.fields is None else self.fields.get("labels", expected)
@@ -33,6 +34,8 @@ class Edit:
         if self.expected_labels is not None and set(row.labels) not in accepted:
             now = ", ".join(f"“{label}”" for label in row.labels) or "no label"
             raise ConflictError(f"Someone else has changed {row.name}, which now has {now}.")
+        if new and new.subject and not new.boxes:
+            raise DataError(f"A new range of the subject “{new.subject}” needs its boxes.")
         return new if self.replace or not known else known
 
 
@@ -146,4 +149,4 @@ def _start_background(service: Service, dataset: str) -> str:
 
 
 def _whole_row(row: LabelledClip) -> LabelledClip:
-    return row.model_copy(update={"start": None, "end": None, "labels": ()})
+    return row.model_copy(update=asdict(Clip(row.video_id)) | {"labels": ()})

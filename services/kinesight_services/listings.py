@@ -291,6 +291,7 @@ def _put_clip(database: sqlite3.Connection, key: str, content: bytes | None) -> 
         clip = LabelledClip.model_validate_json(content)
         video = f"{clip.name} {clip.video_id[:16]}"
         order = f"{video} {clip.start or 0:012.3f} {clip.end}"
+        order += f" {clip.subject}" if clip.subject else ""
         places = order.encode().hex(), video.encode().hex(), clip.name.casefold()
         facets = {_ALL, *([_LABEL + label for label in clip.labels] or [_UNLABELLED])}
         rows = [(key, clip.dataset, facet, *places, content.decode()) for facet in facets]

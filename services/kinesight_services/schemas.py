@@ -1,12 +1,14 @@
 """What requests and answers hold."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from kinesight.clips import Clip, Split
+from kinesight.clips import Boxes, Clip, Split
+from kinesight.datasets.boxes import MAX_BOXES, clipped, during, in_order
 from kinesight.errors import DataError
 from kinesight.inference.predictor import ActionPrediction, LabelPrediction, Prediction
 from kinesight.jobs.records import Problem, Status
@@ -15,6 +17,7 @@ from kinesight.timeline import Segment
 
 Item = TypeVar("Item")
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many items a page holds at most.")]
+Edge = Annotated[float, Field(ge=-0.5, le=1.5)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 
 
@@ -48,7 +51,36 @@ class TimeRange(BaseModel):
         return Clip(video.id, self.start, None if to_the_end else self.end)
 
 
-class Labelling(TimeRange):
+class SubjectRange(TimeRange):
+    subject: Text | None = Field(None, description="Whose range it is. Else the whole picture's.")
+
+    def clip_of(self, video: StoredVideo) -> Clip:
+        return replace(super().clip_of(video), subject=self.subject)
+
+
+class PlacedRange(SubjectRange):
+    boxes: list[tuple[Seconds, Edge, Edge, Edge, Edge]] = Field(
+        [],
+        max_length=MAX_BOXES,
+        description="Where the subject is: seconds, x0, y0, x1 and y1, as fractions of the frame.",
+    )
+
+    @model_validator(mode="after")
+    def _places_a_subject(self) -> Self:
+        if self.boxes and not self.subject:
+            raise ValueError("boxes need the name of their subject")
+        self._checked_boxes()
+        return self
+
+    def clip_of(self, video: StoredVideo) -> Clip:
+        clip = super().clip_of(video)
+        return replace(clip, boxes=during(self._checked_boxes(), clip.start, clip.end))
+
+    def _checked_boxes(self) -> Boxes:
+        return in_order((row[0], *clipped(row[1:])) for row in self.boxes)
+
+
+class Labelling(PlacedRange):
     model_config = ConfigDict(extra="forbid")
 
     dataset: DatasetName | None = Field(None, description="`default` if left out.")
@@ -67,7 +99,7 @@ class LabelEdit(Labelling):
     )
 
 
-class RowChange(TimeRange):
+class RowChange(PlacedRange):
     """Adds or corrects a row, or removes it. A field that is left out keeps its value."""
 
     model_config = ConfigDict(extra="forbid")

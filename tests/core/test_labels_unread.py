@@ -222,9 +222,9 @@ def test_label_studio_boxes(tmp_path):
     labels = label_studio(tmp_path, {"value": {"labels": ["walk"], "sequence": sequence}})
     assert (spans(labels), codes(labels)) == (
         [("walk", 1, 2), ("walk", 4, None)],
-        ["boxes_not_used"],
+        [],
     )
-    assert labels.rows[0].tracks[0].boxes == ((1.04, 0.1, 0.2, 0.4, 1), (2, 0.1, 0.2, 0.4, 1))
+    assert labels.rows[0].boxes == ((1.04, 0.1, 0.2, 0.4, 1), (2, 0.1, 0.2, 0.4, 1))
 
 
 def test_class_folders_of_bare_streams_stacks_and_unknown_endings(tmp_path):

@@ -4,15 +4,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 import cv2
 
 from kinesight.arrays import Arrays
-from kinesight.clips import TICKS_PER_SECOND, Clip, VideoPath
+from kinesight.clips import TICKS_PER_SECOND, Boxes, Clip, VideoPath
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
-from kinesight.sampling.chunks import working_size
 from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.sampling.feature_files import read_features
 from kinesight.settings import Settings
@@ -20,11 +20,12 @@ from kinesight.specs.backbones import FeatureFiles
 from kinesight.specs.base import Spec
 from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.store import Store
-from kinesight.video import Source, Video, open_video
+from kinesight.subjects.views import LabelledSubject
+from kinesight.video import Frame, Source, Video, open_video
 from kinesight_worker.backbones import Backbone
 from kinesight_worker.teachers import create_teacher
 from kinesight_worker.teachers.protocol import Chunk, Watch
-from kinesight_worker.time_steps import time_steps
+from kinesight_worker.time_steps import TimeStep, time_steps
 
 # A teacher and the chunk that it has yet to see.
 TeacherChunk = tuple[TeacherSpec, range]
@@ -72,43 +73,56 @@ class Pipeline:
             self.features.put_facts(video_id, facts)
             total = len(self.features.wanted(clips, facts))
             missing = self.features.missing(clips, facts)
-            if within:
-                missing = [(spec, ticks) for spec, ticks in missing if ticks.start in within]
-            extraction = _Extraction(self, source, video, video_id, missing)
-            for _ in extraction.steps():
+            by_subject = defaultdict(list)
+            for spec, ticks, boxes in missing:
+                if not within or ticks.start in within:
+                    by_subject[boxes].append((spec, ticks))
+            extractions = [
+                _Extraction(self, source, video, video_id, boxes, pieces)
+                for boxes, pieces in by_subject.items()
+            ]
+            for _ in chain.from_iterable(each.steps() for each in extractions):
                 if on_progress:
-                    on_progress(1 - len(extraction.missing) / total)
+                    on_progress(1 - sum(len(each.missing) for each in extractions) / total)
                 if (
                     stop_after_seconds is not None
                     and time.monotonic() - began >= stop_after_seconds
                 ):
                     break
-            return not extraction.missing
+            return not any(each.missing for each in extractions)
 
 
 class _Extraction:
+    """Of the whole picture or, with `boxes`, of one subject."""
+
     def __init__(
         self,
         pipeline: Pipeline,
         source: Source,
         video: Video,
         video_id: str,
+        boxes: Boxes,
         missing: list[tuple[Spec, range]],
     ) -> None:
         self.missing = dict.fromkeys(missing)
         self._pipeline, self._source = pipeline, source
         self._video, self._video_id = video, video_id
         self._store, self._preset = pipeline.features.store, pipeline.features.preset
+        self._boxes = boxes
+        self._subject = LabelledSubject(boxes, (video.width, video.height)) if boxes else None
 
     def steps(self) -> Iterator[None]:
         """Does the work, pausing wherever a stop would lose little."""
         pending = [(spec, ticks) for spec, ticks in self.missing if isinstance(spec, TeacherSpec)]
         for second in (False, True):
             this_pass = [each for each in pending if _in_second_pass(each) == second]
-            for ticks, run in _runs(this_pass):
+            for ticks, run in _runs(this_pass, self._first_tick):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
-            sampler = ClipSampler(ticks, self._preset).read(self._video)
+            sampler = ClipSampler(ticks, self._preset)
+            frames = self._video.at_ticks(sampler.ticks)
+            for tick, frame in zip(sampler.ticks, frames, strict=True):
+                sampler.add(tick, self._view(frame))
             self._save_clip(ticks, sampler)
             yield
 
@@ -116,14 +130,14 @@ class _Extraction:
         """Decodes a stretch once, for its teachers and for every clip that lies within it."""
         pending_from, clips_from = defaultdict(list), defaultdict(list)
         for item in pending:
-            pending_from[_first_tick(item)].append(item)
+            pending_from[self._first_tick(item)].append(item)
         for clip in self._clips():
             if clip.stop <= ticks.stop:
                 clips_from[clip.start].append(clip)
         watches: dict[TeacherChunk, Watch] = {}
         samplers: dict[range, ClipSampler] = {}
-        for step in time_steps(self._video, ticks):
-            watches |= {item: self._watch(*item) for item in pending_from.pop(step.tick, ())}
+        for step in time_steps(map(self._view, self._video.at_ticks(ticks, verify=True)), ticks):
+            watches |= {item: self._watch(*item, step) for item in pending_from.pop(step.tick, ())}
             for clip in clips_from.pop(step.tick, ()):
                 samplers[clip] = ClipSampler(clip, self._preset)
             for watch in watches.values():
@@ -138,14 +152,25 @@ class _Extraction:
                     self._save(spec, chunk, watches.pop((spec, chunk)).finish())
                 yield
 
-    def _watch(self, spec: TeacherSpec, ticks: range) -> Watch:
+    def _first_tick(self, item: TeacherChunk) -> int:
+        """Before its clip, nothing says where a subject is."""
+        spec, chunk = item
+        return chunk.start if self._boxes else max(0, chunk.start - spec.history)
+
+    def _view(self, frame: Frame) -> Frame:
+        return self._subject(frame) if self._subject else frame
+
+    def _watch(self, spec: TeacherSpec, ticks: range, first: TimeStep) -> Watch:
         def detections() -> Arrays:
             if not spec.needs:
                 return {}
-            return self._store.get_arrays(feature_key(self._video_id, spec.needs, ticks))
+            return self._store.get_arrays(
+                feature_key(self._video_id, spec.needs, ticks, self._boxes)
+            )
 
-        size_wh = working_size(self._video.width, self._video.height)
-        return self._pipeline.teacher(spec).watch(Chunk(ticks, size_wh, detections))
+        return self._pipeline.teacher(spec).watch(
+            Chunk(ticks, first.size_wh, detections, first.tick)
+        )
 
     def _clips(self) -> list[range]:
         clips = {ticks for spec, ticks in self.missing if not isinstance(spec, TeacherSpec)}
@@ -169,7 +194,7 @@ class _Extraction:
         return encoding
 
     def _save(self, spec: Spec, ticks: range, arrays: Arrays) -> None:
-        self._store.put_arrays(feature_key(self._video_id, spec, ticks), arrays)
+        self._store.put_arrays(feature_key(self._video_id, spec, ticks, self._boxes), arrays)
         del self.missing[spec, ticks]
         if spec == THUMBNAILS:  # Every preset has these, of every chunk.
             self._pipeline.seconds_seen += len(ticks) / TICKS_PER_SECOND
@@ -181,21 +206,18 @@ def _in_second_pass(item: TeacherChunk) -> bool:
     return bool(spec.needs) and not spec.looks_last
 
 
-def _first_tick(item: TeacherChunk) -> int:
-    spec, chunk = item
-    return max(0, chunk.start - spec.history)
-
-
-def _runs(pending: list[TeacherChunk]) -> Iterator[tuple[range, list[TeacherChunk]]]:
+def _runs(
+    pending: list[TeacherChunk], first_tick: Callable[[TeacherChunk], int]
+) -> Iterator[tuple[range, list[TeacherChunk]]]:
     """Gathers teachers' chunks into unbroken stretches of video."""
     start = stop = 0
     run: list[TeacherChunk] = []
-    for item in sorted(pending, key=_first_tick):
-        if run and _first_tick(item) > stop:
+    for item in sorted(pending, key=first_tick):
+        if run and first_tick(item) > stop:
             yield range(start, stop), run
             run = []
         if not run:
-            start = _first_tick(item)
+            start = first_tick(item)
         stop = max(stop, item[1].stop)
         run.append(item)
     if run:

@@ -1,6 +1,6 @@
 """The figures of finished models on labelled clips."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -74,7 +74,9 @@ def score_clips(
 
 def _mistake(example: Example, predicted: list[str]) -> dict[str, Any]:
     labels = {"labels": list(example.labels), "predicted": predicted}
-    return asdict(example.clip) | {"name": example.name} | labels
+    clip = example.clip
+    place = {"video_id": clip.video_id, "start": clip.start, "end": clip.end, "name": example.name}
+    return place | ({"subject": clip.subject} if clip.subject else {}) | labels
 
 
 def _predict(

@@ -13,7 +13,11 @@ from kinesight.datasets.check import check_files, check_uploads
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.intervals import are_recordings, split_by_time
 from kinesight.datasets.labels import Problem, read_labels
-from kinesight.datasets.recordings import with_background, with_shared_labels
+from kinesight.datasets.recordings import (
+    with_background,
+    with_shared_labels,
+    with_short_subject_clips,
+)
 from kinesight.datasets.scenes import group_by_scene
 from kinesight.datasets.splits import assign_splits
 from kinesight.errors import DataError, KinesightError, NotFoundError, UsageError
@@ -102,10 +106,11 @@ def completed(
     if dataset.task == "multi":
         dataset = with_shared_labels(dataset)
     if label := background or dataset.background:
-        before, dataset = len(dataset.examples), with_background(dataset, label)
-        if (added := len(dataset.examples) - before) > 0:
+        before = sum(bool(example.labels) for example in dataset.examples)
+        dataset = with_background(dataset, label)
+        if (added := sum(bool(example.labels) for example in dataset.examples) - before) > 0:
             on_progress(Progress(f'Unlabelled stretches that count as "{label}": {added}.'))
-    return dataset
+    return with_short_subject_clips(dataset)
 
 
 def read_dataset(
@@ -247,7 +252,8 @@ def with_splits(dataset: Dataset, **options: Any) -> list[Example]:
         return assign_splits(dataset.examples, **options)
     except DataError:
         examples = split_by_time(dataset)
-        if not are_recordings(dataset) or not any(e.split == "test" for e in examples):
+        has_time = are_recordings(dataset) or dataset.has_subjects
+        if not has_time or not any(e.split == "test" for e in examples):
             raise
         return assign_splits(examples, **options)
 

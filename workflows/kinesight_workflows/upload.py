@@ -9,6 +9,7 @@ from typing import Any
 
 from kinesight.client import Client
 from kinesight.clips import Clip, Example
+from kinesight.datasets.boxes import during
 from kinesight.datasets.dataset import Dataset
 from kinesight.errors import KinesightError, NotFoundError, VideoError
 from kinesight.video import video_id
@@ -81,37 +82,52 @@ def _send_video(
         try:
             client.video(outcome.id)
         except NotFoundError:
-            client.upload(outcome.path, name=first.name, label=first.labels, **_row(name, first))
+            client.upload(outcome.path, name=first.name, **_first_row(name, first))
             outcome.sent = True
         listed = set()
-        for example in clips[outcome.sent :]:
+        for example in clips[outcome.sent and not first.clip.boxes :]:
             row = _row(name, example)
             # A clip that is listed with no label erases none.
             overwrite = replace and bool(example.labels)
             stored = client.set_labels(outcome.id, example.labels, replace=overwrite, **row)
             outcome.kept += _differs(stored, example)
-            listed.add(Clip(outcome.id, stored["start"], stored["end"]).span)
+            listed.add(_place(stored))
         if partly_labelled:
-            client.set_labels(outcome.id, [], replace=False, dataset=name)
-        ranges = [Clip(outcome.id, *e.clip.span) for e in clips if e.labels and e.clip.end]
-        for row in (
-            client.video(outcome.id)["clips"] if ranges and listed and not outcome.sent else []
-        ):
-            old = Clip(outcome.id, row["start"], row["end"])
-            is_marker = partly_labelled and old.span == Clip(outcome.id).span and not row["labels"]
-            is_unlisted = row["dataset"] == name and old.span not in listed and not is_marker
-            if is_unlisted and any(map(old.overlaps, ranges)):
+            listed.add(_place(client.set_labels(outcome.id, [], replace=False, dataset=name)))
+        ranges = [e.clip for e in clips if e.labels and e.clip.end]
+        for row in client.video(outcome.id)["clips"] if ranges and not outcome.sent else []:
+            old = Clip(first.clip.video_id, row["start"], row["end"], row.get("subject"))
+            is_unlisted = row["dataset"] == name and _place(row) not in listed
+            if is_unlisted and any(old.overlaps(r) and old.subject == r.subject for r in ranges):
                 outcome.unlisted += 1
                 if replace:
-                    client.remove_labels(outcome.id, dataset=name, start=old.start, end=old.end)
+                    span = {"start": old.start, "end": old.end, "subject": old.subject}
+                    client.remove_labels(outcome.id, dataset=name, **span)
     except VideoError as error:
         outcome.error = error
     return outcome
 
 
 def _row(dataset: str, example: Example) -> dict[str, Any]:
-    span = {"start": example.clip.start, "end": example.clip.end}
+    clip = example.clip
+    span = {
+        "start": clip.start,
+        "end": clip.end,
+        "subject": clip.subject,
+        "boxes": clip.boxes or None,
+    }
     return {"dataset": dataset, "split": example.split, "group": example.group, **span}
+
+
+def _first_row(dataset: str, example: Example) -> dict[str, Any]:
+    """What goes with the file. A subject's row follows later, and needs no whole picture."""
+    if example.clip.boxes:
+        return {"start": example.clip.span[0], "end": example.clip.span[0] + 1}
+    return {"label": example.labels, **_row(dataset, example)}
+
+
+def _place(row: dict[str, Any]) -> tuple[float, float | None, str | None]:
+    return row["start"] or 0, row["end"], row.get("subject")
 
 
 def _differs(stored: dict[str, Any], example: Example) -> bool:
@@ -119,4 +135,6 @@ def _differs(stored: dict[str, Any], example: Example) -> bool:
         set(example.labels) not in (set(), set(stored["labels"]))
         or example.split not in (None, stored["split"])
         or example.group not in (None, stored["group"])
+        or during(example.clip.boxes, stored["start"], stored["end"])
+        != tuple(map(tuple, stored.get("boxes", ())))
     )

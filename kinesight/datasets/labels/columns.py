@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
+from kinesight.datasets.labels.box_columns import BOX_FORMS, box_meanings
 from kinesight.datasets.labels.table import Table, column_names
 from kinesight.datasets.labels.text import NOT_AVAILABLE, decimal_mark, listed, tidy
 from kinesight.datasets.labels.units import Unit, split_unit
@@ -28,6 +29,9 @@ _SYNONYMS = {
     "time": "time",
     "status": "",
     "frame_rate": "frame_rate framerate fps",
+    "subject": "track track_id tracklet object_id animal_id individual animal person_id subject "
+    "subject_id person participant participant_id",
+    **{meaning: "" for form in BOX_FORMS for meaning in form},
     "ignore": "",
 }
 _NAMES = {meaning: names.split() for meaning, names in _SYNONYMS.items()}
@@ -85,6 +89,16 @@ class Layout:
     decimal_mark: str | None
     unread: list[str]
 
+    @property
+    def box(self) -> dict[str, Column]:
+        """The four columns of a box by their meanings, or none."""
+        return _box_columns(self.read)
+
+    @property
+    def subjects_may_be_groups(self) -> bool:
+        named = self.read.get("subject", [])
+        return "group" not in self.read and any(each.name in _NAMES["group"] for each in named)
+
 
 def names_the_video(headers: list[str], mapping: Mapping[str, str]) -> bool:
     mapped = {_key(header) for header in mapping}
@@ -133,6 +147,7 @@ def choose_columns(table: Table, mapping: Mapping[str, str]) -> Layout:
         if len(columns) > 1 and meaning != "label":
             both = listed([column.header for column in columns])
             raise UsageError(f"--column: {both} cannot all be the {meaning} of {table.place}.")
+    _match_box(table.place, read, unread)
     _match_names(table.place, read, unread)
 
     times = [column for meaning in _TIMES for column in read.get(meaning, [])]
@@ -168,6 +183,28 @@ def _check_units(file: str, times: list[Column]) -> None:
             )
 
 
+def _box_columns(read: Mapping[str, list[Column]]) -> dict[str, Column]:
+    form = next((form for form in BOX_FORMS if read.keys() >= set(form)), ())
+    return {meaning: read[meaning][0] for meaning in form}
+
+
+def _match_box(file: str, read: dict[str, list[Column]], unread: list[Column]) -> None:
+    """Moves the columns of a box into `read`. `--column` may have named some of them."""
+    given = [meaning for meaning in read if any(meaning in form for form in BOX_FORMS)]
+    if not _box_columns(read):
+        columns = [*(read[meaning][0] for meaning in given), *unread]
+        for meaning, at in box_meanings([*given, *(each.words for each in unread)]).items():
+            if at >= len(given) and meaning not in read:
+                read[meaning].append(columns[at])
+                unread.remove(columns[at])
+    box = _box_columns(read)
+    if any(meaning not in box for meaning in given) or ("subject" in read and not box):
+        raise UsageError(
+            f"--column: a subject of {file} needs a box, which is x0, y0, x1 and y1, or else x0 "
+            "and y0 (or cx and cy) with width and height."
+        )
+
+
 def _match_names(file: str, read: dict[str, list[Column]], unread: list[Column]) -> None:
     """Moves into `read` the columns whose headers tell their meaning."""
 
@@ -189,7 +226,8 @@ def _match_names(file: str, read: dict[str, list[Column]], unread: list[Column])
             read["status"].append(column)
             unread.remove(column)
             break
-    for meaning in ("path", "label", "split", "group", "frame_rate"):
+    has_box = bool(_box_columns(read))
+    for meaning in ("path", "label", "split", *["subject"] * has_box, "group", "frame_rate"):
         take(meaning)
     if "status" in read:
         take("time")
@@ -198,10 +236,15 @@ def _match_names(file: str, read: dict[str, list[Column]], unread: list[Column])
         return
     take("start")
     take("end")
-    if "time" in read and "start" not in read:
+    has_end = (
+        "end" in read or "duration" in read or any(c.name in _NAMES["duration"] for c in unread)
+    )
+    if "time" in read and "start" not in read and (has_end or not has_box):
         read["start"] = read.pop("time")
-    if "end" in read or any(c.name in _NAMES["duration"] for c in unread) or "duration" in read:
+    if has_end:
         take("start", "time")
+    if has_box:  # Any other time is that of the box.
+        take("time")
     if "start" in read:
         if "end" not in read or any(c.name == "duration" and not c.unit.is_frames for c in unread):
             take("duration")
@@ -214,7 +257,7 @@ def _match_names(file: str, read: dict[str, list[Column]], unread: list[Column])
 def _like_times(unread: list[Column], read: dict[str, list[Column]]) -> list[Column]:
     """The columns that may hold ranges, by their names or their values."""
     numeric = [c for c in unread if _mostly(c, r"\W*\d.*") and "".join(c.cells).strip("0.,:")]
-    if "status" in read or ("start" in read and ("end" in read or "duration" in read)):
+    if "time" in read or ("start" in read and ("end" in read or "duration" in read)):
         return [c for c in numeric if _is_edge(c) and not _mostly(c, _DATE)]
     others = [c for c in unread if not _NOT_A_MOMENT.search(c.words) and not _mostly(c, _DATE)]
     numbers = {c.index: values for c in others if (values := _numbers(c))}
@@ -253,7 +296,7 @@ def _is_edge(column: Column) -> bool:
 
 def _repeats(column: Column, read: dict[str, list[Column]], mark: str | None) -> bool:
     """Whether it only gives again, in frames or another unit, times that are read."""
-    if not {"start", "end"} <= read.keys() and "status" not in read:
+    if not {"start", "end"} <= read.keys() and "time" not in read:
         return False
     meaning = _MEANING_OF.get(column.name)
     if meaning in _TIMES and column.unit.is_frames:

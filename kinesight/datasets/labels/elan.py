@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.datasets.labels.rows import Hints, LabelSet, Row
-from kinesight.datasets.labels.text import listed, read_bytes, tidy
+from kinesight.datasets.labels.text import listed, read_xml, tidy
 from kinesight.datasets.labels.tiers import choose_tiers
 from kinesight.errors import DataError
 
@@ -54,15 +54,7 @@ def read_elan(file: Path, hints: Hints, finder: VideoFinder) -> LabelSet:
 
 
 def _parse(file: Path) -> Element:
-    from defusedxml import DTDForbidden
-    from defusedxml.ElementTree import ParseError, fromstring
-
-    try:
-        document = fromstring(read_bytes(file), forbid_dtd=True)
-    except DTDForbidden:  # Its entities could expand without end.
-        raise DataError(f"{file} declares a DTD, which an ELAN file never does.") from None
-    except (ParseError, LookupError, ValueError) as error:
-        raise DataError(f"{file} is not valid XML: {error}.") from None
+    document = read_xml(file)
     header = document.find("HEADER")
     if document.tag != "ANNOTATION_DOCUMENT" or header is None:
         raise DataError(f"{file} is XML, but not an ELAN file.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kinesight.datasets.labels.activitynet import is_activitynet, read_activitynet
+from kinesight.datasets.labels.ava import is_ava, read_ava
 from kinesight.datasets.labels.boris import is_boris, read_boris
 from kinesight.datasets.labels.columns import (
     given_meaning,
@@ -14,6 +15,7 @@ from kinesight.datasets.labels.columns import (
     names_the_label,
     names_the_video,
 )
+from kinesight.datasets.labels.cvat import cvat_attributes, read_cvat
 from kinesight.datasets.labels.elan import read_elan, tier_names
 from kinesight.datasets.labels.label_studio import is_label_studio, read_label_studio
 from kinesight.datasets.labels.lists import HMDB_FILE, looks_like_list, read_hmdb, read_list
@@ -35,7 +37,7 @@ from kinesight.datasets.labels.workbook import WORKBOOK_ENDINGS, read_sheets
 from kinesight.errors import DataError
 from kinesight.video.stacks import is_stack
 
-LABEL_ENDINGS = (".csv", ".tsv", ".json", ".eaf", ".boris", *WORKBOOK_ENDINGS)
+LABEL_ENDINGS = (".csv", ".tsv", ".json", ".eaf", ".xml", ".boris", *WORKBOOK_ENDINGS)
 _PUBLISHED_TABLES = [
     ({"youtube_id", "time_start", "time_end"}, read_kinetics),
     ({"id", "subject", "actions"}, read_charades),
@@ -54,6 +56,10 @@ def read_file(file: Path, hints: Hints, finder: VideoFinder) -> LabelSet:
         )
     if ending == ".eaf":
         return read_elan(file, hints, finder)
+    if ending == ".xml":
+        return read_cvat(file, hints, finder)
+    if ending == ".zip":
+        raise DataError(f"{file} is an archive: unpack it, and give the label file that it holds.")
     if ending in WORKBOOK_ENDINGS:
         return _read_workbook(file, hints, finder)
     text = read_text(file)
@@ -63,7 +69,10 @@ def read_file(file: Path, hints: Hints, finder: VideoFinder) -> LabelSet:
         return _read_json(file, text, hints, finder)
     if text.startswith("# Exported using VGG"):
         raise DataError(f"{file} is an export from VIA: save the project, and give its JSON file.")
-    if table := _table(text_grids(file, text), hints):
+    grids = text_grids(file, text)
+    if grid := next(filter(is_ava, grids), None):
+        return read_ava(grid, hints, finder)
+    if table := _table(grids, hints):
         return _read_table(table, hints, finder)
     if looks_like_list(text):
         return read_list(file, text, hints)
@@ -77,6 +86,8 @@ def mappable_names(file: Path, hints: Hints) -> list[str]:
         return []
     if ending == ".eaf":
         return tier_names(file)
+    if ending == ".xml":
+        return cvat_attributes(file)
     if ending == ".json":
         content = _parse_json(file, read_text(file))
         return attribute_names(content) if is_via(content) else []

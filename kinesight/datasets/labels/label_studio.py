@@ -3,16 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from kinesight.datasets.boxes import clipped, during, in_order
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
-from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row, Track
+from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row
 from kinesight.datasets.labels.text import json_seconds, tidy
 
 _DEFAULT_FRAME_RATE = 24.0
+_SLIGHT_DEGREES = 10
 # The keys that place a region in time: a box's keyframes, frame numbers, or seconds.
 _PLACES = {"sequence", "ranges", "start"}
 
@@ -64,6 +68,7 @@ class _Reader:
                 message = f'Annotations of the type "{item.get("type")}" are not read.'
                 self.found.warn_once("unread_annotation", origin, message)
         rows: list[Row] = []
+        subjects = map(str, count(1))
         for values in regions.values():
             places = [value for value in values if _PLACES & value.keys()]
             labels = tuple(dict.fromkeys(label for value in values for label in _labels(value)))
@@ -71,7 +76,10 @@ class _Reader:
             if places and len(labels) > 1:
                 message = f"A region has several labels or choices, so {SEVERAL_LABELS}."
                 self.found.warn_once("several_labels", origin, message)
-            rows += self._ranges(row, places[0]) if places else [row]
+            if places and "sequence" in places[0]:
+                rows += self._track(replace(row, subject=next(subjects)), places[0])
+            else:
+                rows += self._ranges(row, places[0]) if places else [row]
         return rows or [whole]
 
     def _result(self, task: Any, origin: str) -> list[Any]:
@@ -93,18 +101,14 @@ class _Reader:
         return finished[-1]["result"] if finished else []
 
     def _ranges(self, row: Row, value: Any) -> Iterator[Row]:
-        if "sequence" in value:
-            message = "Boxes give their label to their time range: training sees the whole frame."
-            self.found.warn_once("boxes_not_used", row.origin, message)
-            yield from self._tracks(row, value)
-        elif "ranges" in value:
+        if "ranges" in value:
             for span in value["ranges"]:
                 start, end = self._seconds(max(0, span["start"] - 1)), self._seconds(span["end"])
                 yield replace(row, start=start, end=end)
         else:
             yield replace(row, start=json_seconds(value["start"]), end=json_seconds(value["end"]))
 
-    def _tracks(self, row: Row, value: Any) -> Iterator[Row]:
+    def _track(self, row: Row, value: Any) -> Iterator[Row]:
         """A box lasts until a keyframe that is not `enabled`, or else until the video ends."""
         keyframes = sorted(value["sequence"], key=lambda keyframe: keyframe["frame"])
         boxes: list[tuple[float, ...]] = []
@@ -113,12 +117,17 @@ class _Reader:
             if not boxes:
                 start = round(seconds * (1 - 1 / max(1, key["frame"])), 6)  # frames count from 1
             corners = key["x"], key["y"], key["x"] + key["width"], key["y"] + key["height"]
-            boxes.append((seconds, *(round(min(1, max(0, each / 100)), 6) for each in corners)))
+            # A subject that walks out of the picture takes its last box with it.
+            with suppress(ValueError):
+                boxes.append((seconds, *clipped([edge / 100 for edge in corners])))
+            if abs((key.get("rotation", 0) + 180) % 360 - 180) > _SLIGHT_DEGREES:
+                message = "Boxes that are turned are read as if they were upright."
+                self.found.warn_once("unread_annotation", row.origin, message)
             goes_on = key.get("enabled", True)
-            if not goes_on or key is keyframes[-1]:
+            if boxes and (not goes_on or key is keyframes[-1]):
                 last = value.get("duration") if goes_on else seconds
                 end = None if last is None else json_seconds(last)
-                yield replace(row, start=start, end=end, tracks=(Track(row.labels, tuple(boxes)),))
+                yield replace(row, start=start, end=end, boxes=during(in_order(boxes), start, end))
                 boxes = []
 
     def _seconds(self, frames: float) -> float:

@@ -41,7 +41,7 @@ def read_list(file: Path, text: str, hints: Hints) -> LabelSet:
     """`path [number ...]`. With no names for the numbers, a clip's folder names its class."""
     finder = hints.finder or VideoFinder(file.parent, hints.videos)
     names_file = hints.names or _names_file_beside(file)
-    names = _read_names(names_file) if names_file else _infer_names(text, hints.inferred_names)
+    names = read_names(names_file) if names_file else _infer_names(text, hints.inferred_names)
     ucf = UCF_FILE.fullmatch(file.name)
     split: Split | None = None if not ucf else "train" if ucf["side"] == "train" else "test"
     count_frames = cache(_count_frames)
@@ -134,7 +134,7 @@ def _names_file_beside(file: Path) -> Path | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _read_names(file: Path) -> dict[str, str]:
+def read_names(file: Path) -> dict[str, str]:
     """Either `number name` on every line, or one name a line, counted from 0."""
     lines = [tidy(line) for line in read_text(file).splitlines() if line.strip()]
     numbered = [found for line in lines if (found := re.fullmatch(r"(\d+) (.+)", line))]

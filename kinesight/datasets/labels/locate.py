@@ -9,9 +9,13 @@ from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from kinesight.errors import DataError
-from kinesight.video import is_frame_folder
+import numpy as np
+
+from kinesight.errors import DataError, NotFoundError
+from kinesight.settings import Settings
+from kinesight.video import AtRate, is_frame_folder, open_video
 from kinesight.video.containers import holds_video
+from kinesight.video.frame_times import frame_times
 from kinesight.video.stacks import is_stack
 
 _TIMED = (
@@ -111,6 +115,21 @@ class VideoFinder:
         if folder := names[-1].parent.name:
             self._linked_as[found].setdefault(folder, written[-1])
         return found
+
+    def names_of(self, label_file: Path) -> list[str]:
+        """What a video may be called whose label file does not say."""
+        return [label_file.stem, label_file.absolute().parent.name]
+
+    def measure(self, path: Path, frame_rate: float | None = None) -> tuple[int, int, float]:
+        """A video's width, height and seconds, for labels in pixels."""
+        if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name too long.
+            raise NotFoundError(f"{path} does not exist.")
+        with open_video(AtRate(path, frame_rate) if frame_rate else path) as video:
+            return video.width, video.height, video.seconds
+
+    def times(self, path: Path) -> np.ndarray:
+        """As `frame_times`, for labels that count frames."""
+        return frame_times(path, str(path), Settings())
 
     def namesakes(self) -> dict[Path, list[str]]:
         """Videos that stand for links into different folders, which may be different videos."""

@@ -1,16 +1,23 @@
-"""Kinesight's own CSV: path, label and, optionally, split, group, start and end."""
+"""Kinesight's own CSV: path, label and, optionally, split, group, start, end and boxes."""
 
 import csv
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from kinesight.clips import Example
+from kinesight.datasets.labels.box_columns import (
+    CORNERS,
+    BoxLine,
+    box_rows,
+    parse_number,
+    with_subjects_as_groups,
+)
 from kinesight.datasets.labels.columns import CLOSES, OPENS, Layout, choose_columns
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.datasets.labels.rows import SEVERAL_LABELS, Hints, LabelSet, Row
@@ -39,11 +46,19 @@ def read_native(table: Table, hints: Hints, finder: VideoFinder) -> LabelSet:
     reader = _Reader(layout, finder, hints.frame_rate)
     found = table.read_cells(reader.rows)
     found.problems += reader.notes.problems
+    if reader.box_lines:
+        headers = {meaning: column.header for meaning, column in layout.box.items()}
+        has_ranges = "time" not in layout.read or bool({"start", "status"} & layout.read.keys())
+        found.extend(
+            box_rows(table.place, reader.box_lines, headers, finder, has_ranges=has_ranges)
+        )
+        if layout.subjects_may_be_groups:
+            with_subjects_as_groups(found, table.place)
     for row in reader.open_events.values():
         found.reject(row.origin, "The action starts here and never stops.")
     if layout.unread:
-        headers = listed(layout.unread)
-        message = f'Not read: {headers}. If one matters, map it with --column "HEADER=MEANING".'
+        names = listed(layout.unread)
+        message = f'Not read: {names}. If one matters, map it with --column "HEADER=MEANING".'
         found.warn("unread_column", table.place, message)
     classes = {label: row for row in found.rows for label in row.labels}
     for label, row in classes.items():
@@ -59,6 +74,7 @@ class _Reader:
         self._layout, self._finder, self._frame_rate = layout, finder, frame_rate
         self.notes = LabelSet()
         self.open_events: dict[Row, Row] = {}
+        self.box_lines: list[BoxLine] = []
 
     def rows(self, cells: list[str], origin: str) -> list[Row]:
         columns = self._layout.read
@@ -85,7 +101,7 @@ class _Reader:
         if len(labels) > 1:
             message = f"Lines like this one have several labels, so {SEVERAL_LABELS}."
             self.notes.warn_once("several_labels", origin, message)
-        group = cell.get("group", "")
+        group, subject = cell.get("group", ""), cell.get("subject", "")
         rate = _frame_rate(cell.get("frame_rate", ""))
         row = Row(
             self._finder.exact(_unquoted(path) or path),
@@ -94,6 +110,7 @@ class _Reader:
             _unquoted(group) or tidy(group) or None,
             origin=origin,
             frame_rate=rate,
+            subject=_unquoted(subject) or tidy(subject) or None,
         )
 
         def seconds(meaning: str) -> float | None:
@@ -102,11 +119,25 @@ class _Reader:
             unit, mark = columns[meaning][0].unit, self._layout.decimal_mark
             return unit.seconds(cell[meaning], mark, rate or self._frame_rate)
 
+        edges = [cell.get(meaning, "") for meaning in self._layout.box]
+        numbers = tuple(map(parse_number, edges)) if any(edges) else ()
         if "status" in columns:
-            return self._event(row, cell.get("status", ""), seconds("time"))
+            rows, at = self._event(row, cell.get("status", ""), seconds("time")), None
+        else:
+            rows, at = [self._range(row, seconds)], seconds("time")
+        if numbers:
+            self.box_lines += [BoxLine(each, numbers, at) for each in rows]
+            return []
+        if at is not None and "start" not in columns:
+            return []  # A tracker has lost the subject for this moment.
+        if rows and row.subject:
+            raise ValueError("The line names a subject and has no box.")
+        return rows
+
+    def _range(self, row: Row, seconds: Callable[[str], float | None]) -> Row:
         start, end = seconds("start"), seconds("end")
         duration = seconds("duration") if end is None else None
-        if start is None and end is not None and "start" in columns:
+        if start is None and end is not None and "start" in self._layout.read:
             raise ValueError("The line has an end and no start: write 0 for the video's start.")
         if start is not None and duration is not None:
             end = round(start + duration, 6)
@@ -114,8 +145,8 @@ class _Reader:
             message = (
                 "Lines like this one have a start and no end, so they last to the video's end."
             )
-            self.notes.warn_once("open_range", origin, message)
-        return [replace(row, start=start, end=end)]
+            self.notes.warn_once("open_range", row.origin, message)
+        return replace(row, start=start, end=end)
 
     def _event(self, row: Row, status: str, seconds: float | None) -> list[Row]:
         """Pairs each line that stops an action with the line that started it."""
@@ -139,8 +170,10 @@ def write_labels(file: Path, clips: Iterable[tuple[Path | AtRate, Example]]) -> 
     """Writes a label file that spreadsheets show as text and that reads back unchanged."""
     folder, clips = file.parent.resolve(), list(clips)
     header = ["path", "label", "split", "group", "start", "end"]
-    if any(isinstance(source, AtRate) for source, _ in clips):
-        header.append("frame_rate")
+    has_rates = any(isinstance(source, AtRate) for source, _ in clips)
+    header += ["frame_rate"] * has_rates
+    if any(example.clip.boxes for _, example in clips):
+        header += ["subject", "time", *CORNERS]
     # The byte-order mark tells Excel that this is UTF-8.
     with file.open("w", newline="", encoding="utf-8-sig") as stream:
         writer = csv.writer(stream)
@@ -150,9 +183,11 @@ def write_labels(file: Path, clips: Iterable[tuple[Path | AtRate, Example]]) -> 
             relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
             start = 0.0 if clip.start is None and clip.end is not None else clip.start
             rate = source.frame_rate if isinstance(source, AtRate) else None
-            for label in example.labels or ("",):
+            subject = _as_cell(clip.subject or "")
+            for label, box in product(example.labels or ("",), clip.boxes or [[None] * 5]):
                 texts = map(_as_cell, [relative, label, example.split or "", example.group or ""])
-                writer.writerow([*texts, start, clip.end, rate][: len(header)])
+                cells = [*texts, start, clip.end, *[rate] * has_rates, subject, *box]
+                writer.writerow(cells[: len(header)])
 
 
 def _as_cell(text: str) -> str:

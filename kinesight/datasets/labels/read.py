@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from kinesight.datasets.boxes import MAX_BOXES
 from kinesight.datasets.labels.columns import check_mapping
+from kinesight.datasets.labels.cvat import is_cvat
 from kinesight.datasets.labels.folders import read_folders
 from kinesight.datasets.labels.formats import LABEL_ENDINGS, mappable_names, read_file
 from kinesight.datasets.labels.lists import HMDB_FILE, UCF_FILE
@@ -63,7 +65,7 @@ def read_labels(
         found.rows = [replace(row, split=row.split or "train") for row in found.rows]
         held_out.rows = [replace(row, split="test") for row in held_out.rows]
         found.extend(held_out)
-    _reject_long_names(found)
+    _reject_oversized(found)
     _refuse_stray_letters(found)
     _settle_frame_rates(found, frame_rate)
     _join_labels_of_one_clip(found)
@@ -102,9 +104,10 @@ def _contents(data: Path) -> tuple[list[Path], LabelSet]:
     clips = read_folders(data, paths)
     if len({row.labels for row in clips.rows} - {()}) > 1:
         return [], clips
-    # ELAN saves a file beside each video. Any other file among videos may be about anything.
-    endings = (".eaf",) if clips.rows else LABEL_ENDINGS
+    # ELAN and CVAT have a file for each video. Any other file among videos may be about anything.
+    endings = (".eaf", ".xml") if clips.rows else LABEL_ENDINGS
     files = {path for path in paths if path.suffix.lower() in endings and not path.is_dir()}
+    files = {path for path in files if path.suffix.lower() != ".xml" or is_cvat(path)}
     return sorted(files), read_folders(
         data, [p for p in paths if p not in files]
     ) if files else clips
@@ -122,15 +125,19 @@ def _official_files(data: Path, split: int | None) -> list[Path]:
     return chosen
 
 
-def _reject_long_names(found: LabelSet) -> None:
+def _reject_oversized(found: LabelSet) -> None:
     rows, found.rows = found.rows, []
     for row in rows:
-        longest = max((*row.labels, row.group or ""), key=len)
+        if len(row.boxes) > MAX_BOXES:
+            message = f"The range has {len(row.boxes):,} boxes, over the limit of {MAX_BOXES:,}."
+            found.reject(row.origin, message)
+            continue
+        longest = max((*row.labels, row.group or "", row.subject or ""), key=len)
         if len(longest) <= _MAX_NAME_LENGTH:
             found.rows.append(row)
         else:
             message = f"has {len(longest)} characters, over the limit of {_MAX_NAME_LENGTH}."
-            found.reject(row.origin, f'The label or group "{longest[:30]}..." {message}')
+            found.reject(row.origin, f'The name "{longest[:30]}..." {message}')
 
 
 def _refuse_stray_letters(found: LabelSet) -> None:
@@ -168,14 +175,10 @@ def _join_labels_of_one_clip(found: LabelSet) -> None:
     places: dict[Row, int] = {}
     joined = []
     for row in found.rows:
-        place = places.setdefault(replace(row, labels=(), origin="", tracks=()), len(rows))
+        place = places.setdefault(replace(row, labels=(), origin=""), len(rows))
         first = rows[place] if place < len(rows) else None
         if first and _adds_a_label(first, row):
-            rows[place] = replace(
-                first,
-                labels=tuple(dict.fromkeys(first.labels + row.labels)),
-                tracks=first.tracks + row.tracks,
-            )
+            rows[place] = replace(first, labels=tuple(dict.fromkeys(first.labels + row.labels)))
             joined.append((first, row))
         else:
             rows.append(row)

@@ -5,22 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from kinesight.clips import Split, TaskName
+from kinesight.clips import Boxes, Split, TaskName
 from kinesight.datasets.labels.locate import VideoFinder
 from kinesight.datasets.labels.text import listed
+from kinesight.errors import NotFoundError
 from kinesight.video import AtRate
 
 # fatal: nothing can run. error: a clip is left out. warning: nothing is lost.
 Severity = Literal["fatal", "error", "warning"]
 SEVERAL_LABELS = "the model will allow several labels a clip"
-
-
-@dataclass(frozen=True)
-class Track:
-    """A subject's boxes: seconds, x0, y0, x1 and y1, in fractions of the frame."""
-
-    labels: tuple[str, ...]
-    boxes: tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,8 @@ class Row:
     origin: str = ""
     # Only for video that states no rate of its own.
     frame_rate: float | None = None
-    tracks: tuple[Track, ...] = ()
+    subject: str | None = None
+    boxes: Boxes = ()
 
     @property
     def source(self) -> Path | AtRate:
@@ -71,6 +65,12 @@ class LabelSet:
 
     def reject(self, origin: str, message: str) -> None:
         self.problems.append(Problem("error", "bad_row", origin, message))
+
+    def reject_video(self, origin: str, error: Exception) -> None:
+        """For all the labels of a video that could not be found, or measured."""
+        code = getattr(error, "code", "bad_row")
+        code = "missing_video" if isinstance(error, NotFoundError) else code
+        self.problems.append(Problem("error", code, origin, str(error)))
 
     def warn(self, code: str, origin: str, message: str) -> None:
         self.problems.append(Problem("warning", code, origin, message))

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import chardet
 
@@ -42,6 +43,18 @@ def read_text(file: Path) -> str:
         return raw.decode(found["encoding"] or "binary")
     except (LookupError, UnicodeError):
         raise DataError(f"{file} is not a text file: save the labels as CSV UTF-8.") from None
+
+
+def read_xml(file: Path) -> Element:
+    from defusedxml import DTDForbidden
+    from defusedxml.ElementTree import ParseError, fromstring
+
+    try:
+        return fromstring(read_bytes(file), forbid_dtd=True)
+    except DTDForbidden:  # Its entities could expand without end.
+        raise DataError(f"{file} declares a DTD, which a label file never does.") from None
+    except (ParseError, LookupError, ValueError) as error:
+        raise DataError(f"{file} is not valid XML: {error}.") from None
 
 
 def tidy(name: str) -> str:

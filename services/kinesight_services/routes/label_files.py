@@ -6,12 +6,14 @@ import tempfile
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 from urllib.parse import quote, unquote
 
-from fastapi import APIRouter, Form, Response, UploadFile
+import numpy as np
+from fastapi import APIRouter, File, Form, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from kinesight.clips import Example
@@ -20,6 +22,7 @@ from kinesight.datasets.labels.formats import LABEL_ENDINGS
 from kinesight.datasets.labels.locate import VideoFinder, is_video_name
 from kinesight.errors import DataError, NotFoundError
 from kinesight.storage.catalogue import DatasetConfig, DatasetName, LabelledClip
+from kinesight.video.frame_times import frame_times
 from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.guard import accept_upload
@@ -62,21 +65,25 @@ def import_labels(
     file: UploadFile,
     service: CurrentService,
     frame_rate: Annotated[float | None, Form(gt=0, lt=1e6)] = None,
+    names: Annotated[UploadFile | None, File(description="The names of numbered classes.")] = None,
 ) -> Imported:
     """Adds the labels in a file to the data set's videos of those names. It replaces no label."""
     service.listings.dataset(name)
     shown, rows = accept_upload(file, service.settings), service.catalogue.rows(name)
     if (ending := PurePosixPath(shown).suffix.lower()) not in LABEL_ENDINGS:
         raise DataError(
-            f"{shown} is not a label file: these end in .csv, .tsv, .xlsx, .eaf or .json."
+            f"{shown} is not a label file: these end in .csv, .tsv, .xlsx, .eaf, .xml or .json."
         )
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"labels{ending}")
-        with copy.open("wb") as target:
-            shutil.copyfileobj(file.file, target)
-        finder = _StoredVideos(copy, shown, _distinct_paths(rows))
+        finder = _StoredVideos(service, copy, shown, _distinct_paths(rows))
+        names_copy = finder.made_up(accept_upload(names, service.settings)) if names else None
+        for upload, path in ((file, copy), (names, names_copy)):
+            if upload and path:
+                with path.open("wb") as target:
+                    shutil.copyfileobj(upload.file, target)
         try:
-            found = read_labels(copy, frame_rate=frame_rate, finder=finder)
+            found = read_labels(copy, names=names_copy, frame_rate=frame_rate, finder=finder)
         except DataError as error:
             raise DataError(finder.as_written(str(error))) from None
     for problem in found.problems:
@@ -98,14 +105,17 @@ class _StoredVideos(VideoFinder):
     Each video gets a made-up path beside the label file, so no reader opens a client's path.
     """
 
-    def __init__(self, label_file: Path, shown: str, paths: Mapping[str, PurePosixPath]) -> None:
+    def __init__(
+        self, service: Service, label_file: Path, shown: str, paths: Mapping[str, PurePosixPath]
+    ) -> None:
         super().__init__(label_file.parent, label_file.parent)
+        self._service = service
         self.ids: dict[Path, str] = {}
         self._names = {label_file: shown}
         self._missing: dict[str, Path] = {}
         self._namesakes: dict[str, dict[Path, list[str]]] = defaultdict(dict)
         for id, path in paths.items():
-            self.ids[made_up := self._made_up(str(path))] = id
+            self.ids[made_up := self.made_up(str(path))] = id
             parts = _parts(str(path))
             self._namesakes[parts[-1]][made_up] = parts
 
@@ -124,15 +134,28 @@ class _StoredVideos(VideoFinder):
             if found:
                 return next(iter(found))
         if names[0] not in self._missing:
-            self._missing[names[0]] = self._made_up(names[0])
+            self._missing[names[0]] = self.made_up(names[0])
         return self._missing[names[0]]
+
+    def names_of(self, label_file: Path) -> list[str]:
+        return [PurePosixPath(self._names[label_file]).stem]
+
+    def measure(self, path: Path, frame_rate: float | None = None) -> tuple[int, int, float]:
+        if path not in self.ids:
+            raise NotFoundError(f"{path} is not among the data set's videos.")
+        video = self._service.catalogue.video(self.ids[path])
+        return video.width, video.height, video.seconds
+
+    def times(self, path: Path) -> np.ndarray:
+        with self._service.catalogue.open(self.ids[path]) as source:
+            return frame_times(source, self._names[path], self._service.settings)
 
     def as_written(self, message: str) -> str:
         """With the names that the user knows in place of the made-up paths."""
         made_up = re.escape(str(self._root)) + r"[/\\]\w+\.\w+"
         return re.sub(made_up, lambda match: self._names.get(Path(match[0]), match[0]), message)
 
-    def _made_up(self, name: str) -> Path:
+    def made_up(self, name: str) -> Path:
         self._names[path := self._root / f"{len(self._names)}.mp4"] = name
         return path
 
@@ -157,6 +180,7 @@ def _add_rows(
                 raise DataError("The range does not end after its start.")
             video = video_of(finder.ids[row.path])
             clip = TimeRange(start=row.start, end=row.end).clip_of(video)
+            clip = replace(clip, subject=row.subject, boxes=row.boxes)
         except (DataError, NotFoundError) as error:
             found.reject(row.origin, str(error))
             continue

@@ -5,19 +5,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 
+from kinesight.datasets.recordings import subject_pieces
 from kinesight.errors import NotFoundError
 from kinesight.jobs.records import Job
 from kinesight.storage.catalogue import DEFAULT_DATASET, DatasetName, LabelledClip, Text
 from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.labelling import Edit, blank_row, given_fields
-from kinesight_services.schemas import LabelEdit, RowChange, TimeRange, VideoChange
+from kinesight_services.schemas import LabelEdit, RowChange, SubjectRange, VideoChange
 from kinesight_services.service import CurrentService
 
 router = APIRouter(prefix="/v1", tags=["Labels and data sets"], responses=documented(404))
 
 
-class RowQuery(TimeRange):
+class RowQuery(SubjectRange):
     dataset: DatasetName = DEFAULT_DATASET
 
 
@@ -35,7 +36,8 @@ def set_labels(
         [row] = labelling.save(
             service, [Edit(blank, given_fields(edit), edit.expected_labels, replace)]
         )
-        service.submit(Job.extraction(blank.clip, service.features.preset))
+        for clip in subject_pieces((row or blank).clip, video.seconds):
+            service.submit(Job.extraction(clip, service.features.preset))
     return row or blank
 
 

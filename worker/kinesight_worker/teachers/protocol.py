@@ -19,6 +19,8 @@ class Chunk:
     ticks: range
     size_wh: tuple[int, int]
     read_detections: Callable[[], Arrays]
+    # No history reaches back before this tick.
+    earliest_tick: int = 0
 
     @cached_property
     def detections(self) -> Arrays:

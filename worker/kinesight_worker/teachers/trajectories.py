@@ -29,7 +29,9 @@ class _Watch:
         limit = round(spec.kept_per_second * seconds)
         self._tracker = Tracker(chunk.size_wh, sample_limit=limit, seed=spec.seed)
         self._chunk = chunk
-        self._first_tick = self._tracked_to = max(0, chunk.ticks.start - spec.history)
+        self._first_tick = self._tracked_to = max(
+            chunk.earliest_tick, chunk.ticks.start - spec.history
+        )
         self._counts = dict.fromkeys(chunk.ticks, 0)
 
     def add(self, step: TimeStep) -> None:

@@ -180,7 +180,7 @@ def _shares(task: _Task, features: Features, count: int) -> dict[_Task, float]:
     """What a task has left, in stretches of about equal work, with each one's fraction of all."""
     facts = features.facts(task.clips[0].video_id)
     total = len(features.wanted(task.clips, facts))
-    starts = sorted(ticks.start for _, ticks in features.missing(task.clips, facts))
+    starts = sorted(piece.ticks.start for piece in features.missing(task.clips, facts))
     # Cuts fall between chunks, whose teachers share one decoding.
     cuts = sorted({at - at % CHUNK_TICKS for at in starts[:: len(starts) // count + 1]})
     ends = [*cuts[1:], *(last + 1 for last in starts[-1:])]
