@@ -1,20 +1,24 @@
 """Editing a data set over HTTP, on an API in this process that has no workers."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
 
+from kinesight import Client
 from kinesight.datasets.labels import read_labels
+from kinesight.jobs.records import Jobs
 from kinesight.settings import ServiceSettings
 from kinesight.storage.registry import Registry
 from kinesight.store import Store
 from kinesight_services.app import create_app
 from kinesight_services.service import Service
 from kinesight_services.serving import Serving
-from kinesight_workflows.dataset import read_dataset
+from kinesight_workflows.dataset import check_dataset, read_dataset
 from kinesight_workflows.dataset_jobs import Stages
-from kinesight_workflows.progress import Progress
+from kinesight_workflows.progress import Progress, ignore_progress
+from kinesight_workflows.upload import upload_dataset
 
 SET = "/v1/datasets/room"
 
@@ -180,3 +184,72 @@ def test_a_trainings_progress_never_goes_back():
     assert seen == sorted(seen)
     assert 0 < seen[-1] < 1
     assert (stages.current, stages.notes) == ("Fitting", ["Clips left out: 1."])
+
+
+LEFT, RIGHT = [0.1, 0.2, 0.4, 0.8], [0.5, 0.2, 0.9, 0.8]
+
+
+def test_two_subjects_have_their_own_rows_for_the_same_seconds(api):
+    moving = [[0, *LEFT], [4, *RIGHT]]
+    span = {"start": 1, "end": 2}
+    change(api, span | {"subject": "a", "labels": ["walk"]}, status=422)
+    change(api, span | {"boxes": moving}, status=422)
+    change(api, span | {"subject": "a", "boxes": [[0, 10, 20, 40, 60]]}, status=422)
+    change(
+        api,
+        span | {"subject": "a", "boxes": moving, "labels": ["walk"]},
+        span | {"subject": "b", "boxes": [[1, *RIGHT]], "labels": ["sit"]},
+        span | {"labels": ["alarm"]},
+    )
+    change(api, span | {"subject": "a", "labels": ["run"], "expected_labels": ["walk"]})
+    rows, cursor = [], ""
+    while cursor is not None:
+        page = api.get(SET, params={"limit": 1, "cursor": cursor}).json()
+        rows, cursor = rows + page["items"], page["next"]
+    assert [(row.get("subject"), *row["labels"]) for row in rows] == [
+        (None, "alarm"),
+        ("a", "run"),
+        ("b", "sit"),
+    ]
+    assert rows[1]["boxes"] == [[1, 0.2, 0.2, 0.525, 0.8], [2, 0.3, 0.2, 0.65, 0.8]]
+    assert read_dataset("room", api.settings).task == "single"
+
+    file = {"file": ("room.csv", api.get(f"{SET}/labels.csv").content)}
+    api.put(f"/v1/datasets/copy/videos/{api.ids[0]}")
+    assert api.post("/v1/datasets/copy/labels", files=file).json()["added"] == 3
+    copied = [row for row in api.get("/v1/datasets/copy").json()["items"] if row["labels"]]
+    assert copied == [row | {"dataset": "copy"} for row in rows]
+
+
+def test_boxes_in_pixels_and_frames_are_imported_by_the_stored_videos_own(api, recordings):
+    api.put(f"{SET}/videos/{api.ids[0]}")
+    name = recordings[0].stem
+    box = '<box frame="{}" outside="{}" xtl="8" ytl="16" xbr="40" ybr="48"/>'
+    track = f'<track id="3" label="hop">{box.format(15, 0)}{box.format(45, 1)}</track>'
+    ava = {"file": ("ava.csv", f"{name},5,0.1,0.25,0.5,0.75,1,0")}
+    assert "have no names" in api.post(f"{SET}/labels", files=ava).json()["error"]["message"]
+    for files in ({"file": (f"{name}.xml", f"<annotations>{track}</annotations>")}, ava):
+        answer = api.post(f"{SET}/labels", files=files, data={"names": "1 sit"}).json()
+        assert (answer["added"], answer["problems"]) == (1, [])
+    assert ranges(api)[1:] == [(1, 3, "hop"), (4.5, 5.5, "sit")]
+    assert api.get(SET).json()["items"][1]["boxes"] == [[1, 0.1, 0.25, 0.5, 0.75]]
+
+
+def test_uploaded_subjects_are_the_files_own_and_are_extracted_as_training_needs_them(
+    api, new_video
+):
+    video = new_video("long")
+    file = video.with_suffix(".csv")
+    lines = [f"{video.name},{cells}" for cells in ("sit,0,11,8,8,110,60", "hop,0,11,0,0,30,30")]
+    file.write_text("\n".join(["path,label,start,end,x0 (px),y0,x1,y1", *lines]))
+    client = Client("http://localhost")
+    client._http = api
+    for is_new in (True, False):
+        listed = check_dataset(file, api.settings)
+        [outcome] = upload_dataset(client, "room", listed, ignore_progress)
+        assert (outcome.sent, outcome.kept, outcome.unlisted, outcome.error) == (is_new, 0, 0, None)
+    clips = {example.clip for example in read_dataset("room", api.settings).examples}
+    assert clips == {example.clip for example in read_dataset(file, api.settings).examples}
+    jobs = Jobs(Store(api.settings.store_url)).of_video(outcome.id)
+    assert len(clips) == 6
+    assert {job.clip for job in jobs if job.boxes} == {replace(c, subject=None) for c in clips}

@@ -13,7 +13,7 @@ from typing import Annotated
 from urllib.parse import quote, unquote
 
 import numpy as np
-from fastapi import APIRouter, File, Form, Response, UploadFile
+from fastapi import APIRouter, Form, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from kinesight.clips import Example
@@ -65,7 +65,7 @@ def import_labels(
     file: UploadFile,
     service: CurrentService,
     frame_rate: Annotated[float | None, Form(gt=0, lt=1e6)] = None,
-    names: Annotated[UploadFile | None, File(description="The names of numbered classes.")] = None,
+    names: Annotated[str | None, Form(description="The text of AVA's list of actions.")] = None,
 ) -> Imported:
     """Adds the labels in a file to the data set's videos of those names. It replaces no label."""
     service.listings.dataset(name)
@@ -77,17 +77,17 @@ def import_labels(
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"labels{ending}")
         finder = _StoredVideos(service, copy, shown, _distinct_paths(rows))
-        names_copy = finder.made_up(accept_upload(names, service.settings)) if names else None
-        for upload, path in ((file, copy), (names, names_copy)):
-            if upload and path:
-                with path.open("wb") as target:
-                    shutil.copyfileobj(upload.file, target)
+        with copy.open("wb") as target:
+            shutil.copyfileobj(file.file, target)
+        if names_file := finder.made_up("the list of actions") if names else None:
+            names_file.write_text(names or "", "utf-8", "replace")
         try:
-            found = read_labels(copy, names=names_copy, frame_rate=frame_rate, finder=finder)
+            found = read_labels(copy, names=names_file, frame_rate=frame_rate, finder=finder)
         except DataError as error:
             raise DataError(finder.as_written(str(error))) from None
     for problem in found.problems:
-        if problem.severity == "fatal":
+        # An import replaces no label, so numbers could not be given their names by a second one.
+        if problem.severity == "fatal" or (problem.code == "unnamed_class" and not names):
             raise DataError(finder.as_written(f"{problem.origin}: {problem.message}"))
     added, kept = _add_rows(service, name, found, finder, rows)
     problems = sorted(found.problems, key=lambda problem: problem.severity)

@@ -63,6 +63,7 @@ def write_matrices(
 
 def _write_index(examples: Sequence[Example], folder: Path) -> None:
     header = "row", "name", "video_id", "start", "end", "label", "split", "group"
+    has_subjects = any(e.clip.subject for e in examples)
     rows = [
         (
             row,
@@ -73,10 +74,11 @@ def _write_index(examples: Sequence[Example], folder: Path) -> None:
             ";".join(e.labels),
             e.split,
             e.group,
+            *[e.clip.subject] * has_subjects,
         )
         for row, e in enumerate(examples)
     ]
-    _write_csv(folder / INDEX_FILE, [header, *rows])
+    _write_csv(folder / INDEX_FILE, [(*header, *["subject"] * has_subjects), *rows])
 
 
 def _write_csv(path: Path, rows: list[tuple]) -> None:

@@ -1,0 +1,61 @@
+"""Learning from boxes round drawn figures, of which two act at once in each video."""
+
+import json
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from kinesight.datasets.labels import read_labels
+from kinesight.overlays import write_mp4
+from kinesight_workflows.drawn_clips import ACTIONS, Figure, landscape
+
+pytestmark = pytest.mark.slow
+HALF, TICKS = (240, 180), 24
+
+
+def draw_pair(path, seed):
+    """The two swap actions halfway, so the whole picture never tells who does what."""
+    random, halves, lines = np.random.default_rng(seed), [], []
+    for side in range(2):
+        scene, pictures = landscape(HALF, random), []
+        for part, label in zip(range(2), cycle(["wave", "squat"][:: 1 - 2 * side])):
+            figure = Figure(ACTIONS[label], HALF, random)
+            drawn = [figure.drawn_on(scene, tick / 15) for tick in range(TICKS)]
+            rows, columns = np.nonzero((np.abs(np.array(drawn) - scene) > 40).any(axis=(0, 3)))
+            left = side * HALF[0]
+            box = left + columns.min(), rows.min(), left + columns.max(), rows.max()
+            times = part * TICKS / 15, (part + 1) * TICKS / 15
+            lines.append(",".join(map(str, (path.name, label, side, *times, *box))))
+            pictures += drawn
+        halves.append(pictures)
+    with path.open("wb") as file:
+        write_mp4(file, np.concatenate(halves, axis=2).clip(0, 255).astype(np.uint8))
+    return lines
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    lines = ["path,label,track,start,end,x0,y0,x1,y1,split"]
+    for seed in range(5):
+        split = "test" if seed > 2 else "train"
+        lines += [f"{line},{split}" for line in draw_pair(folder / f"{seed}.mp4", seed)]
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(kinesight, pairs):
+    kinesight("train", pairs / "labels.csv", "--out", pairs / "model", "--preset", "fast")
+    return pairs / "model"
+
+
+def test_each_subject_is_learned_from_its_own_surroundings(model, pairs):
+    metrics = json.loads((model / "metrics.json").read_text())
+    assert (metrics["method"], metrics["task"]) == ("windows", "single")
+    assert metrics["test"]["rgb_only"]["accuracy"] >= 7 / 8
+    given, listed = (read_labels(f).rows for f in (pairs / "labels.csv", model / "clips.csv"))
+    assert [(r.subject, r.boxes, r.labels) for r in listed] == [
+        (r.subject, r.boxes, r.labels) for r in given
+    ]
