@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from kinesight.arrays import Arrays
-from kinesight.clips import Clip, VideoPath, ticks_between
+from kinesight.clips import Boxes, Clip, VideoPath, ticks_between
 from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
@@ -21,6 +21,7 @@ from kinesight.inference.temporal import TemporalNetwork
 from kinesight.sampling.clip_sampler import ClipSampler, Views
 from kinesight.settings import Settings
 from kinesight.specs.backbones import FeatureFiles
+from kinesight.subjects.labelled import as_labelled
 from kinesight.video import Source, Video, open_video
 
 if TYPE_CHECKING:
@@ -153,11 +154,12 @@ class Predictor:
         from kinesight.features import Features
         from kinesight.storage.catalogue import Catalogue
 
-        if self.card.preset.teachers or self.temporal:
+        # A temporal model's stored features are those of the whole picture.
+        if not clip.boxes if self.temporal else self.card.preset.teachers:
             with suppress(NotFoundError):
                 return self.stored_outputs(Features(store, self.card.preset), clip)["scores"]
         with nullcontext(path) if path else Catalogue(store).open(clip.video_id) as source:
-            return self._outputs(source, clip.start, clip.end, None, None)["scores"]
+            return self._outputs(source, clip.start, clip.end, None, None, clip.boxes)["scores"]
 
     def predict_exact(
         self, features: "Features", clip: Clip, *, top: int | None = 5
@@ -268,8 +270,10 @@ class Predictor:
         end: float | None,
         name: str | None,
         frame_rate: float | None,
+        boxes: Boxes = (),
     ) -> Arrays:
-        with self._opened(source, start, end, name, frame_rate) as (video, ticks):
+        with self._opened(source, start, end, name, frame_rate) as (whole, ticks):
+            video = as_labelled(whole, boxes)
             if not self.temporal:
                 inputs, sampler = self._inputs(source, video, ticks)
                 return self.sampled_outputs(sampler, inputs | self._fused_encoding(sampler))

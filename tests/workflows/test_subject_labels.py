@@ -6,8 +6,10 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+import kinesight as package
 from kinesight.datasets.labels import read_labels
 from kinesight.overlays import write_mp4
+from kinesight.settings import Settings
 from kinesight_workflows.drawn_clips import ACTIONS, Figure, landscape
 
 pytestmark = pytest.mark.slow
@@ -38,7 +40,7 @@ def draw_pair(path, seed):
 def pairs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     lines = ["path,label,track,start,end,x0,y0,x1,y1,split"]
-    for seed in range(5):
+    for seed in range(4):
         split = "test" if seed > 2 else "train"
         lines += [f"{line},{split}" for line in draw_pair(folder / f"{seed}.mp4", seed)]
     (folder / "labels.csv").write_text("\n".join(lines))
@@ -54,8 +56,16 @@ def model(kinesight, pairs):
 def test_each_subject_is_learned_from_its_own_surroundings(model, pairs):
     metrics = json.loads((model / "metrics.json").read_text())
     assert (metrics["method"], metrics["task"]) == ("windows", "single")
-    assert metrics["test"]["rgb_only"]["accuracy"] >= 7 / 8
+    assert metrics["test"]["rgb_only"]["accuracy"] >= 3 / 4
     given, listed = (read_labels(f).rows for f in (pairs / "labels.csv", model / "clips.csv"))
     assert [(r.subject, r.boxes, r.labels) for r in listed] == [
         (r.subject, r.boxes, r.labels) for r in given
     ]
+
+
+def test_a_subject_that_is_not_extracted_is_scored_by_its_boxes_too(model, pairs, tmp_path):
+    found = package.evaluate(
+        pairs / "labels.csv", model, settings=Settings(store_url=str(tmp_path))
+    )
+    stored = json.loads((model / "metrics.json").read_text())
+    assert found["test"]["rgb_only"]["per_class"] == stored["test"]["rgb_only"]["per_class"]

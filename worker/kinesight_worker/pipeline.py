@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -13,6 +12,7 @@ from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND, Boxes, Clip, VideoPath
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
+from kinesight.sampling.chunks import working_size
 from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.sampling.feature_files import read_features
 from kinesight.settings import Settings
@@ -20,12 +20,12 @@ from kinesight.specs.backbones import FeatureFiles
 from kinesight.specs.base import Spec
 from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.store import Store
-from kinesight.subjects.views import LabelledSubject
-from kinesight.video import Frame, Source, Video, open_video
+from kinesight.subjects.labelled import as_labelled
+from kinesight.video import Source, Video, open_video
 from kinesight_worker.backbones import Backbone
 from kinesight_worker.teachers import create_teacher
 from kinesight_worker.teachers.protocol import Chunk, Watch
-from kinesight_worker.time_steps import TimeStep, time_steps
+from kinesight_worker.time_steps import time_steps
 
 # A teacher and the chunk that it has yet to see.
 TeacherChunk = tuple[TeacherSpec, range]
@@ -77,19 +77,20 @@ class Pipeline:
             for spec, ticks, boxes in missing:
                 if not within or ticks.start in within:
                     by_subject[boxes].append((spec, ticks))
-            extractions = [
-                _Extraction(self, source, video, video_id, boxes, pieces)
-                for boxes, pieces in by_subject.items()
-            ]
-            for _ in chain.from_iterable(each.steps() for each in extractions):
-                if on_progress:
-                    on_progress(1 - sum(len(each.missing) for each in extractions) / total)
-                if (
-                    stop_after_seconds is not None
-                    and time.monotonic() - began >= stop_after_seconds
-                ):
-                    break
-            return not any(each.missing for each in extractions)
+            left = sum(map(len, by_subject.values()))
+            for boxes, pieces in by_subject.items():
+                view = as_labelled(video, boxes)
+                extraction = _Extraction(self, source, view, video_id, boxes, pieces)
+                left -= len(pieces)
+                for _ in extraction.steps():
+                    if on_progress:
+                        on_progress(1 - (left + len(extraction.missing)) / total)
+                    if (
+                        stop_after_seconds is not None
+                        and time.monotonic() - began >= stop_after_seconds
+                    ):
+                        return not left and not extraction.missing
+            return True
 
 
 class _Extraction:
@@ -109,7 +110,6 @@ class _Extraction:
         self._video, self._video_id = video, video_id
         self._store, self._preset = pipeline.features.store, pipeline.features.preset
         self._boxes = boxes
-        self._subject = LabelledSubject(boxes, (video.width, video.height)) if boxes else None
 
     def steps(self) -> Iterator[None]:
         """Does the work, pausing wherever a stop would lose little."""
@@ -119,10 +119,7 @@ class _Extraction:
             for ticks, run in _runs(this_pass, self._first_tick):
                 yield from self._sweep(ticks, run)
         for ticks in self._clips():
-            sampler = ClipSampler(ticks, self._preset)
-            frames = self._video.at_ticks(sampler.ticks)
-            for tick, frame in zip(sampler.ticks, frames, strict=True):
-                sampler.add(tick, self._view(frame))
+            sampler = ClipSampler(ticks, self._preset).read(self._video)
             self._save_clip(ticks, sampler)
             yield
 
@@ -136,8 +133,8 @@ class _Extraction:
                 clips_from[clip.start].append(clip)
         watches: dict[TeacherChunk, Watch] = {}
         samplers: dict[range, ClipSampler] = {}
-        for step in time_steps(map(self._view, self._video.at_ticks(ticks, verify=True)), ticks):
-            watches |= {item: self._watch(*item, step) for item in pending_from.pop(step.tick, ())}
+        for step in time_steps(self._video, ticks):
+            watches |= {item: self._watch(*item) for item in pending_from.pop(step.tick, ())}
             for clip in clips_from.pop(step.tick, ()):
                 samplers[clip] = ClipSampler(clip, self._preset)
             for watch in watches.values():
@@ -157,10 +154,7 @@ class _Extraction:
         spec, chunk = item
         return chunk.start if self._boxes else max(0, chunk.start - spec.history)
 
-    def _view(self, frame: Frame) -> Frame:
-        return self._subject(frame) if self._subject else frame
-
-    def _watch(self, spec: TeacherSpec, ticks: range, first: TimeStep) -> Watch:
+    def _watch(self, spec: TeacherSpec, ticks: range) -> Watch:
         def detections() -> Arrays:
             if not spec.needs:
                 return {}
@@ -168,9 +162,9 @@ class _Extraction:
                 feature_key(self._video_id, spec.needs, ticks, self._boxes)
             )
 
-        return self._pipeline.teacher(spec).watch(
-            Chunk(ticks, first.size_wh, detections, first.tick)
-        )
+        size_wh = working_size(self._video.width, self._video.height)
+        chunk = Chunk(ticks, size_wh, detections, self._first_tick((spec, ticks)))
+        return self._pipeline.teacher(spec).watch(chunk)
 
     def _clips(self) -> list[range]:
         clips = {ticks for spec, ticks in self.missing if not isinstance(spec, TeacherSpec)}

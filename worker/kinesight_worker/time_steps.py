@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.sampling.chunks import working_size
-from kinesight.video import Frame
+from kinesight.video import Frame, Video
 
 if TYPE_CHECKING:
     from kinesight_worker.trajectories import FlowEstimator, Motion
@@ -20,7 +19,7 @@ STEPS_PER_TICK = 2
 
 class _Picture:
     def __init__(self, frame: Frame, size_wh: tuple[int, int]) -> None:
-        self.frame, self.size_wh = frame, size_wh
+        self.frame = frame
         self.grey = cache(partial(frame.grey, size_wh))
 
 
@@ -30,7 +29,7 @@ class TimeStep:
     def __init__(
         self, tick: int, now: _Picture, before: _Picture, flow: Callable[[], "FlowEstimator"]
     ) -> None:
-        self.tick, self.frame, self.size_wh = tick, now.frame, now.size_wh
+        self.tick, self.frame = tick, now.frame
         self._now, self._before, self._flow = now, before, flow
         self._motions: dict[bytes, Motion] = {}
 
@@ -58,10 +57,9 @@ class TimeStep:
         return self._motions[key]
 
 
-def time_steps(frames: Iterator[Frame], ticks: range) -> Iterator[TimeStep]:
-    """There is a frame for each tick. Only what is asked for is converted."""
-    first = next(frames)
-    size_wh = working_size(first.width, first.height)
+def time_steps(video: Video, ticks: range) -> Iterator[TimeStep]:
+    """Every frame in the range is decoded and checked; only what is asked for is converted."""
+    size_wh = working_size(video.width, video.height)
 
     @cache
     def flow() -> "FlowEstimator":
@@ -70,7 +68,7 @@ def time_steps(frames: Iterator[Frame], ticks: range) -> Iterator[TimeStep]:
         return FlowEstimator(size_wh)
 
     before = None
-    for tick, frame in zip(ticks, chain([first], frames), strict=True):
+    for tick, frame in zip(ticks, video.at_ticks(ticks, verify=True), strict=True):
         repeated = before is not None and frame.seconds <= before.frame.seconds
         now: _Picture = before if before and repeated else _Picture(frame, size_wh)
         yield TimeStep(tick, now, before or now, flow)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -193,8 +193,12 @@ def without_failures(
     return replace(dataset, examples=kept, problems=dataset.problems + lost)
 
 
-def check_own_features(examples: Iterable[Example], preset: Preset) -> None:
+def check_own_features(examples: Sequence[Example], preset: Preset) -> None:
     if isinstance(preset.backbone, FeatureFiles):
+        if any(example.clip.boxes for example in examples):
+            raise DataError(
+                "Feature files describe the whole picture, and these labels have boxes."
+            )
         paths = {example.clip.video_id: example.path for example in examples}
         check_feature_files(preset.backbone, (Path(p) for p in paths.values() if p))
 

@@ -23,7 +23,7 @@ from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
-from kinesight.subjects.views import LabelledSubject
+from kinesight.subjects.labelled import as_labelled
 from kinesight.timeline.decoder import Threshold
 from kinesight.video import open_video
 from kinesight_workflows.dataset import ReadOptions, check_dataset, completed, usable
@@ -191,8 +191,6 @@ def _thumbnail(paths: dict[Clip, VideoPath | None], settings: Settings, clip: Cl
         open_video(source, settings=settings) as video,
     ):
         ticks = ticks_between(clip.start, clip.end, video.seconds)
-        [frame] = video.at_ticks([ticks[len(ticks) // 2]])
-        if clip.boxes:
-            frame = LabelledSubject(clip.boxes, (video.width, video.height))(frame)
+        [frame] = as_labelled(video, clip.boxes).at_ticks([ticks[len(ticks) // 2]])
         picture = frame.rgb((192, 144))
     return cv2.imencode(".jpg", picture[..., ::-1])[1].tobytes()
