@@ -5,7 +5,7 @@ x-gpus: &gpus
       devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
 services:
-  # One worker spreads its processes over all GPUs, at most four to each.
+  # One worker has a process for each core, and they share all the GPUs.
   worker:
     deploy: *gpus
     environment:

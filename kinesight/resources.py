@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,11 @@ def thread_limits(threads: int) -> dict[str, str]:
     """Environment variables that size thread pools. Libraries read them once, on import."""
     names = [*(f"{library}_NUM_THREADS" for library in _LIBRARIES), "OPENCV_FOR_THREADS_NUM"]
     return dict.fromkeys(names, str(threads))
+
+
+def child_environment(threads: int) -> dict[str, str]:
+    """For a fresh interpreter that is to find the same packages as this one."""
+    return os.environ | thread_limits(threads) | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -169,16 +169,9 @@ def test_a_fault_that_is_not_the_videos_ends_the_run(features, tmp_path):
     assert not children()
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        (OSError(errno.ENOSPC, "No space left on device", "/cache/a"), "disk is full.*/cache/a"),
-        (RuntimeError("CUDA error: no kernel image is available\nmore"), "GPU.*no kernel image"),
-    ],
-)
-def test_a_fault_of_the_machine_is_one_to_wait_out(fault, cause):
-    with pytest.raises(UnavailableError, match=cause), machine_faults():
-        raise fault
+def test_a_full_disk_is_a_fault_to_wait_out():
+    with pytest.raises(UnavailableError, match=r"disk is full.*/cache/a"), machine_faults():
+        raise OSError(errno.ENOSPC, "No space left on device", "/cache/a")
 
 
 def test_many_threads_start_no_more_processes_than_memory_holds(monkeypatch):

@@ -19,7 +19,6 @@ from kinesight_worker.networks import checkpoints
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.network import Network
 from kinesight_worker.networks.text import TextEncoder
-from kinesight_worker.networks.torch_runner import TorchRunner
 
 ON_CPU = Settings(device="cpu")
 
@@ -29,14 +28,12 @@ def cosines(a, b):
 
 
 class Layer(torch.nn.Module):
-    def __init__(self, most_rows=100):
+    def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        self.linear, self.most_rows = torch.nn.Linear(256, 256), most_rows
+        self.linear = torch.nn.Linear(256, 256)
 
     def forward(self, x):
-        if len(x) > self.most_rows:
-            raise torch.OutOfMemoryError
         return (self.linear(x),)
 
 
@@ -48,8 +45,7 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
     stock = xclip.load_xclip(XCLIP.weights)
     for layer in stock.vision_model.encoder.layers:
         layer.num_frames = XCLIP.frames
-    # Where there is a GPU, its half precision is held to the same tolerance.
-    backbones = [Backbone(XCLIP, ON_CPU), Backbone(XCLIP, Settings(device="auto"))]
+    backbone = Backbone(XCLIP, ON_CPU)
     paths = sorted(data.glob("hmdb10/*/*.mp4"))[::400]
     assert paths
     for path in paths:
@@ -60,8 +56,7 @@ def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
         scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         pooled = stock.vision_model(torch.tensor(scaled).float().permute(0, 3, 1, 2)).pooler_output
         expected = stock.visual_projection(pooled).numpy()
-        for backbone in backbones:
-            assert cosines(backbone.encode(pixels)["frames"], expected).mean() > 0.99
+        assert cosines(backbone.encode(pixels)["frames"], expected).mean() > 0.99
 
     from transformers import AutoTokenizer
 
@@ -81,14 +76,6 @@ def test_an_int8_result_does_not_depend_on_the_rest_of_the_batch(tmp_path):
     alone = network(x=batch[:1])["y"]
     np.testing.assert_allclose(network(x=batch)["y"][:1], alone, atol=1e-6)
     assert cosines(alone, Layer()(torch.tensor(batch[:1]))[0].detach().numpy()).min() > 0.999
-
-
-def test_the_batch_is_halved_until_it_fits():
-    batch = np.random.default_rng(0).normal(size=(21, 3, 256)).astype(np.float32)
-    runner = TorchRunner(blueprint(Layer(most_rows=5)), "cpu")
-    expected = Layer()(torch.tensor(batch))[0].detach().numpy()
-    np.testing.assert_allclose(runner(x=batch)["y"], expected, atol=1e-5)
-    assert runner.batch_size == 4
 
 
 def test_a_checkpoint_with_missing_weights_is_refused(tmp_path, monkeypatch):

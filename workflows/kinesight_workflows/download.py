@@ -19,8 +19,7 @@ from kinesight_workflows.progress import OnProgress, Progress
 
 def download_models(preset: Preset, settings: Settings, on_progress: OnProgress) -> list[Path]:
     """Returns the checkpoints' folders. What is prepared from them goes into the cache."""
-    # On a GPU nothing would be exported, and the other machine may have none.
-    settings, folders = settings.model_copy(update={"device": "cpu"}), []
+    folders = []
     for each in dict.fromkeys([XCLIP.weights, *checkpoints.named_in(preset)]):
         on_progress(Progress(f"Fetching {each.repository}"))
         folders.append(checkpoints.repository_folder(each))

@@ -1,7 +1,6 @@
 """What each kind of job does, in a worker process of `serve` or of Celery."""
 
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -19,7 +18,7 @@ from kinesight.storage.catalogue import Catalogue
 from kinesight.timeline.recording import PartialTimeline, extended
 from kinesight_workflows import dataset_jobs
 from kinesight_workflows.executors.process import Process
-from kinesight_workflows.loaded_models import GpuError, LoadedModels, machine_faults
+from kinesight_workflows.loaded_models import LoadedModels, machine_faults
 
 log = logging.getLogger("kinesight.jobs")
 _POLL_SECONDS = 0.5
@@ -29,10 +28,9 @@ class Runner(LoadedModels):
     """Runs jobs, one task at a time."""
 
     settings: ServiceSettings
-    _gpu_failed = False
 
-    def __init__(self, settings: ServiceSettings, process_number: int) -> None:
-        super().__init__(settings.with_threads(1), process_number)
+    def __init__(self, settings: ServiceSettings) -> None:
+        super().__init__(settings.with_threads(1))
         self.on_all_cores = settings
 
     def run(self, job_id: str, owner: str | None = None) -> Job | None:
@@ -42,20 +40,13 @@ class Runner(LoadedModels):
         except KinesightError as error:
             log.error("%s has to wait: %s", log_prefix(job_id), error)
             return None
-        again = Attempt(store, job_id, self.settings, owner).run(self._work)
-        if self._gpu_failed:
-            os._exit(1)  # After an error, CUDA works again only in a new process.
-        return again
+        return Attempt(store, job_id, self.settings, owner).run(self._work)
 
     def _work(self, job: Job, on_progress: OnFraction) -> Outcome:
         if job.kind not in HANDLERS:
             raise UsageError(f"The worker knows no {job.kind} jobs: upgrade Kinesight there.")
-        try:
-            with machine_faults():
-                return HANDLERS[job.kind](self, job, on_progress)
-        except GpuError:
-            self._gpu_failed = True
-            raise
+        with machine_faults():
+            return HANDLERS[job.kind](self, job, on_progress)
 
 
 def _extraction(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:

@@ -7,6 +7,9 @@ import torch
 
 from kinesight.specs.backbones import BackboneSpec
 
+# The mean and deviation of its pictures, by channel.
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 class Normalise(torch.nn.Module):
     """(clips, frames, height, width, 3) uint8 to (clips * frames, 3, height, width) float."""

@@ -9,7 +9,7 @@ from transformers import XCLIPModel
 
 from kinesight.specs.backbones import BackboneSpec
 from kinesight.specs.base import Checkpoint
-from kinesight_worker.backbones.pixels import Normalise, example_pixels
+from kinesight_worker.backbones.pixels import IMAGENET, Normalise, example_pixels
 from kinesight_worker.networks.blueprint import Blueprint
 from kinesight_worker.networks.checkpoints import load_transformers
 
@@ -22,7 +22,7 @@ class VideoTower(torch.nn.Module):
     def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
         self.model = load_xclip(spec.weights)
-        self.normalise = Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        self.normalise = Normalise(*IMAGENET)
         self.frames = spec.frames
         for layer in self.model.vision_model.encoder.layers:
             layer.num_frames = spec.frames

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from kinesight.arrays import Arrays
-from kinesight.errors import FormatError, UsageError
-from kinesight.inference.runtime import Graph
+from kinesight.errors import FormatError
+from kinesight.inference.gpu import load_graph
 from kinesight.settings import Settings
 from kinesight_worker.cache import cached
 from kinesight_worker.networks.blueprint import Blueprint
@@ -32,21 +32,8 @@ def exported(key: str, build: Callable[[], Blueprint], settings: Settings) -> Pa
     return cached(settings.cache_dir / "networks" / f"{key}.onnx", export)
 
 
-def cuda_devices(settings: Settings) -> int:
-    """How many GPUs to use."""
-    # Importing torch takes seconds, and without a driver the answer is known.
-    has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()
-    if settings.device == "cpu" or (settings.device == "auto" and not has_driver):
-        return 0
-    import torch
-
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise UsageError("KINESIGHT_DEVICE is cuda, but torch sees no GPU.")
-    return torch.cuda.device_count()
-
-
 class Network:
-    """The export on a CPU, or the torch module in half precision on the current GPU."""
+    """It is exported and loaded when it is first called."""
 
     def __init__(self, key: str, build: Callable[[], Blueprint], settings: Settings) -> None:
         self._key, self._build, self._settings = key, build, settings
@@ -56,8 +43,4 @@ class Network:
 
     @cached_property
     def _run(self) -> Callable[..., Arrays]:
-        if cuda_devices(self._settings):
-            from kinesight_worker.networks.torch_runner import TorchRunner
-
-            return TorchRunner(self._build(), "cuda")
-        return Graph(exported(self._key, self._build, self._settings), self._settings.threads)
+        return load_graph(exported(self._key, self._build, self._settings), self._settings)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from kinesight.arrays import Arrays
+from kinesight.inference import gpu
 from kinesight.sampling.chunks import sampled_ticks
 from kinesight.settings import Settings
-from kinesight_worker.networks.network import cuda_devices
 from kinesight_worker.teachers.protocol import Chunk, observations
 from kinesight_worker.time_steps import TimeStep
 
@@ -42,7 +42,7 @@ class StillsWatch:
 
 def batch_size(settings: Settings) -> int:
     """A CPU gains nothing from batches but a larger footprint."""
-    return 32 if cuda_devices(settings) else 1
+    return 32 if gpu.sockets(settings) else 1
 
 
 def size_with_area(size_wh: tuple[int, int], side: int, multiple: int = 1) -> tuple[int, int]:

@@ -12,13 +12,13 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from billiard.process import current_process
 from celery import Celery, Task, shared_task, signals
 from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
 
 from kinesight.errors import KinesightError, UnavailableError, UsageError
+from kinesight.inference import gpu
 from kinesight.jobs.claims import record_crash
 from kinesight.jobs.crashes import crash_of_exit
 from kinesight.jobs.logs import start_logging
@@ -53,7 +53,7 @@ class CeleryQueue:
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
             broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 3},
-            # Neither CUDA nor the store's client survives a fork, and macOS does not fork at all.
+            # The store's client does not survive a fork, and macOS does not fork at all.
             worker_pool_start_method="spawn",
             worker_proc_alive_timeout=120,
             worker_prefetch_multiplier=1,
@@ -85,6 +85,7 @@ class CeleryQueue:
     def work(self, processes: int) -> None:
         """Runs jobs until SIGTERM or Ctrl-C, which let the tasks in hand finish."""
         store = Store(self._settings.store_url)
+        gpu.start(self._settings)
 
         @signals.task_failure.connect(weak=False)
         def on_lost_process(
@@ -135,4 +136,4 @@ def _this_process(queue: QueueName) -> tuple["Runner", CeleryQueue]:
     from kinesight_workflows.handlers import Runner
 
     settings = ServiceSettings()
-    return Runner(settings, current_process().index), CeleryQueue(settings, queue)
+    return Runner(settings), CeleryQueue(settings, queue)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from kinesight.errors import KinesightError
+from kinesight.inference import gpu
 from kinesight.jobs.claims import give_back, record_crash
 from kinesight.resources import memory_limit_bytes
 from kinesight.settings import ServiceSettings, Settings
@@ -15,8 +16,6 @@ from kinesight.store import Store
 from kinesight_workflows.executors.process import Process
 from kinesight_workflows.handlers import Runner
 
-# While one process has the GPU the others decode and track. Each holds its own copy of the models.
-_PROCESSES_PER_GPU = 4
 # A process's peak with room to spare. Many laptops have more threads than they have of these.
 _BYTES_PER_PROCESS = 3 * 2**29
 
@@ -25,11 +24,9 @@ def process_count(settings: Settings) -> int:
     """How many videos this machine should extract at once. It needs the worker extra."""
     import psutil
 
-    from kinesight_worker.networks.network import cuda_devices
-
     memory = min(psutil.virtual_memory().total, memory_limit_bytes())
     fitting = max(1, int(memory // _BYTES_PER_PROCESS))
-    return min(settings.threads, fitting, cuda_devices(settings) * _PROCESSES_PER_GPU or fitting)
+    return min(settings.threads, fitting)
 
 
 class Pool:
@@ -80,8 +77,9 @@ class LocalQueue(Pool):
     """A queue and its workers, for a server that has no broker."""
 
     def __init__(self, store: Store, settings: ServiceSettings, processes: int) -> None:
+        gpu.start(settings)
         share = settings.with_threads(1)
-        super().__init__(Process(Runner(settings, number), share) for number in range(processes))
+        super().__init__(Process(Runner(settings), share) for _ in range(processes))
         self._store = store
         self._held: dict[Process, str] = {}
 

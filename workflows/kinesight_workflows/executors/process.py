@@ -1,6 +1,5 @@
 """One worker process on this machine, as its parent sees it."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from kinesight.jobs.crashes import CrashError, crash_of_exit
-from kinesight.resources import thread_limits
+from kinesight.resources import child_environment
 from kinesight.settings import Settings
 from kinesight_workflows.executors import child
 
@@ -66,8 +65,7 @@ class Process:
     def _start(self) -> None:
         self._stop()
         self._popen = None
-        environment = os.environ | thread_limits(self._settings.threads)
-        environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
+        environment = child_environment(self._settings.threads)
         # Kernels look for their cache on import, before any settings can be passed to them.
         environment["KINESIGHT_CACHE_DIR"] = str(self._settings.cache_dir)
         self._popen = subprocess.Popen(

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from kinesight.clips import Clip, VideoPath
 from kinesight.errors import KinesightError, UnavailableError, VideoError
 from kinesight.features import Features
+from kinesight.inference import gpu
 from kinesight.jobs.crashes import MAX_TRIES, CrashError, OutOfMemoryError, given_up
 from kinesight.jobs.subjects import display_name, revision
 from kinesight.presets import Preset
@@ -61,11 +62,12 @@ class LocalExtraction:
     """A fault that no video is to blame for, such as a model out of reach, ends the run."""
 
     def __init__(self, features: Features, settings: Settings) -> None:
+        gpu.start(settings)
         self.failures: dict[Clip, KinesightError] = {}
         self._features, self._count = features, process_count(settings)
         share = settings.with_threads(settings.threads // self._count)
         share = share.model_copy(update={"store_url": features.store.url})
-        self._pool = Pool(Process(LoadedModels(share, n), share) for n in range(self._count))
+        self._pool = Pool(Process(LoadedModels(share), share) for _ in range(self._count))
         self._updates: SimpleQueue[tuple[_Task, float | _Ended | Exception]] = SimpleQueue()
         self._works: dict[tuple[Clip, ...], _Work] = defaultdict(_Work)
         self._running = self._ended_well = 0
