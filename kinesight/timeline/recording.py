@@ -14,7 +14,7 @@ from kinesight.inference.predictor import Predictor
 from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
 from kinesight.timeline.scope import Scope
 from kinesight.timeline.segments import Segment, Timeline
-from kinesight.timeline.temporal import TemporalScorer, TemporalState
+from kinesight.timeline.temporal import RestingScorer, TemporalScorer, TemporalState
 from kinesight.timeline.windows import WindowScorer, WindowState
 from kinesight.video import Source, Video, open_video
 
@@ -35,7 +35,7 @@ class PartialTimeline(BaseModel):
 
 def scorer_for(predictor: Predictor, name: str, *, live: bool = False) -> Scorer:
     if predictor.temporal:
-        return TemporalScorer(predictor.temporal, live=live)
+        return (RestingScorer if live else TemporalScorer)(predictor.temporal)
     return WindowScorer(predictor, name)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from kinesight.arrays import Arrays
 from kinesight.inference.temporal import LIVE_LOOKAHEAD, REACH, TemporalNetwork
 from kinesight.sampling.chunks import CHUNK_TICKS
-from kinesight.sampling.snippets import SNIPPET_TICKS, Snippet, stacked
+from kinesight.sampling.snippets import MOMENT_SNIPPETS, SNIPPET_TICKS, Snippet, stacked
 from kinesight.timeline.decoder import Span
 from kinesight.video import Frame
+from kinesight.video.glance import StillnessMeter
 
 _BATCH_SNIPPETS = 60
 
@@ -93,3 +94,60 @@ class TemporalScorer:
         del state.embeddings[: first - state.first]
         state.first, state.scored = first, due.stop
         return spans
+
+
+class RestingScorer(TemporalScorer):
+    """For a camera. While its picture is still, features and then scores are repeated.
+
+    A snippet's frames are held until its last one has been looked at, so no motion is missed.
+    """
+
+    def __init__(self, network: TemporalNetwork) -> None:
+        super().__init__(network, live=True)
+        self._stillness = StillnessMeter()
+        # The last frame of the snippet before, and those of this snippet so far.
+        self._held: list[Frame] = []
+        self._rested, self._scores = 0, list[Span]()
+
+    @property
+    def ticks(self) -> int:
+        return self._state.ticks + len(self._held[1:])
+
+    def add(self, frame: Frame, *, hurry: bool = False) -> list[Span]:
+        if not self._held:
+            spans = super().add(frame)
+            # By then the backbone has looked at the still picture.
+            if self.ticks % SNIPPET_TICKS == 0 and self._stillness(frame) > MOMENT_SNIPPETS:
+                self._held, self._rested = [frame], 0
+            return spans
+        self._held.append(frame)
+        if len(self._held) <= SNIPPET_TICKS:
+            return []
+        if not self._stillness(frame):
+            return self._wake()
+        self._held = [frame]
+        return self._rest()
+
+    def finish(self) -> list[Span]:
+        return self._wake() + super().finish()
+
+    def _wake(self) -> list[Span]:
+        held, self._held = self._held, []
+        if held and self._rested:
+            self._sampler.add(self._state.ticks - 1, held[0])
+        return [span for frame in held[1:] for span in TemporalScorer.add(self, frame)]
+
+    def _rest(self) -> list[Span]:
+        state = self._state
+        state.ticks, self._rested = state.ticks + SNIPPET_TICKS, self._rested + 1
+        if self._rested > 2 * REACH:
+            # The network would be given what it was given last time.
+            state.first, state.scored = state.first + 1, state.scored + 1
+            first, [last] = self._scores[0].stop, self._scores
+            self._scores = [replace(last, first=first, stop=first + SNIPPET_TICKS)]
+            return self._scores
+        # A median, as one of these snippets may show the flicker of a keyframe.
+        recent = state.embeddings[-MOMENT_SNIPPETS:]
+        state.embeddings.append(recent[-1] if self._rested > 1 else np.median(recent, 0).tolist())
+        self._scores = self._scored(self._ahead, self._batch)
+        return self._scores

@@ -130,7 +130,7 @@ class Mosquitto(Process):
         self.url = f"mqtt://127.0.0.1:{self.port}"
 
     def subscribe(self):
-        """A list that is given each message from now on, and the retained ones, as (topic, text)."""
+        """A list that is given the retained messages and all later ones, as (topic, text)."""
         messages, subscribed = [], threading.Event()
         client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
         client.on_message = lambda _, __, m: messages.append((m.topic, m.payload.decode()))
@@ -180,7 +180,8 @@ class Watch(Process):
 
         def found():
             has_ended = self.popen.poll() is not None
-            assert (events := self.events(**wanted)[count - 1 :]) or not has_ended, self.log
+            events = self.events(**wanted)[count - 1 :]
+            assert events or not has_ended, self.log
             return events
 
         try:

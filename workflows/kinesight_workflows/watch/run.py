@@ -271,7 +271,7 @@ class Station:
                 glance, now = Glance(frame), datetime.now().astimezone()
                 last, sent = self._pictures.get(name, (None, now))
                 is_old = (now - sent).total_seconds() > _STILL_PICTURE_SECONDS
-                if not last or is_old or glance.differs_from(last):
+                if not last or is_old or glance.shows_change_from(last):
                     self._store().put(picture_key(name), jpeg(frame))
                     self._pictures[name] = glance, now
 
