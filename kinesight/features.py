@@ -108,6 +108,15 @@ class Features:
         self.store = store
         self.preset = preset
 
+    @property
+    def earlier(self) -> "Features":
+        """What release 0.1.0 stored for this preset. It serves a search, but no newer model."""
+        return Features(self.store, self.preset.unframed)
+
+    def holding(self, clip: Clip) -> "Features":
+        """These features or, for a clip that has only the `earlier` ones, those."""
+        return self.earlier if not self.has(clip) and self.earlier.has(clip) else self
+
     def facts(self, video_id: str) -> Facts:
         key = facts_key(video_id)
         try:

@@ -18,13 +18,14 @@ __all__ = ["Aspect", "Match", "SearchIndex", "matches", "stored_vector"]
 
 def stored_vector(features: Features, clip: Clip, aspect: Aspect) -> np.ndarray:
     """Of an extracted clip, or of any range of an extracted recording."""
-    try:
-        if aspect == "look":
-            return look_vector(features.encoding(clip))
-        return motion_vector(features.motion(clip)["steps"])
-    except NotFoundError:
-        if not features.preset.snippets:
-            raise
+    for each in (features, features.earlier):
+        try:
+            if aspect == "look":
+                return look_vector(each.encoding(clip))
+            return motion_vector(each.motion(clip)["steps"])
+        except NotFoundError:
+            if each is not features and not features.preset.snippets:
+                raise
     ticks = features.ticks(clip)
     first = min(round(ticks.start / MOMENT_TICKS), ticks[-1] // MOMENT_TICKS) * MOMENT_TICKS
     chunks = chunks_touching(range(first, ticks.stop), features.facts(clip.video_id).seconds)

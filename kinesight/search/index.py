@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +25,7 @@ from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND, Clip
 from kinesight.errors import FormatError, NotFoundError
 from kinesight.features import LONGEST_CLIP_TICKS, Features, feature_key
+from kinesight.presets import Preset
 from kinesight.sampling.snippets import MOMENT_TICKS
 from kinesight.search.vectors import look_vector, motion_vector, unit
 from kinesight.specs.base import Spec
@@ -144,9 +146,14 @@ class SearchIndex:
         store, preset = self.features.store, self.features.preset
         keys = list(store.keys(f"features/{video_id}"))
         chunks, rows = _ranges(keys, preset.snippets), []
-        clips = _ranges(keys, preset.backbone)
-        clips = [ticks for ticks in clips if not chunks or len(ticks) <= LONGEST_CLIP_TICKS]
-        for read, ranges in ((self._read_clip, clips), (self._read_moments, chunks)):
+        presets = {
+            ticks: each
+            for each in (self.features.earlier.preset, preset)
+            for ticks in _ranges(keys, each.backbone)
+        }
+        clips = [ticks for ticks in presets if not chunks or len(ticks) <= LONGEST_CLIP_TICKS]
+        read_clip = partial(self._read_clip, presets)
+        for read, ranges in ((read_clip, clips), (self._read_moments, chunks)):
             for ticks in ranges:
                 # After a failure, the write or repair that follows changes the stamp.
                 try:
@@ -166,8 +173,10 @@ class SearchIndex:
                     log.warning("A clip is left out of the search: %s", error)
         return rows
 
-    def _read_clip(self, video_id: str, ticks: range) -> Iterator[_Vectors]:
-        store, preset = self.features.store, self.features.preset
+    def _read_clip(
+        self, presets: dict[range, Preset], video_id: str, ticks: range
+    ) -> Iterator[_Vectors]:
+        store, preset = self.features.store, presets[ticks]
         motion, encoding = (
             store.get_arrays(feature_key(video_id, spec, ticks))
             for spec in (preset.motion, preset.backbone)

@@ -80,11 +80,15 @@ def prune(
             pruned.old_models.add(entry.size)
         if not dry_run:
             registry.delete(version)
+    successors = _successors(store)
     for entry in store.entries("features"):
         spec = _spec_key(entry) or ""
+        newer = (entry.key.replace(spec, key) for key in successors.get(spec, ()))
+        if spec in successors and not any(map(store.exists, newer)):
+            continue
         # Features of an unknown extractor stay, since this release could not make them again.
         is_custom = custom_features and spec.rpartition("-")[0] in extractors
-        if spec not in current and (spec in outdated or is_custom):
+        if spec not in current and (spec in outdated or spec in successors or is_custom):
             pruned.stale_features.add(entry.size)
             if not dry_run:
                 store.delete(entry.key)
@@ -117,6 +121,16 @@ def _abandoned(store: Store) -> Iterator[tuple[int, Callable[[], None]]]:
     for path in list(store.folder.rglob("*#*")) if store.folder else []:
         if _STAGED.search(path.as_posix()) and path.stat().st_mtime < long_ago.timestamp():
             yield path.stat().st_size, path.unlink
+
+
+def _successors(store: Store) -> dict[str, set[str]]:
+    """The keys that replace those of release 0.1.0's clip features, in use until then."""
+    successors = defaultdict(set)
+    for preset in PRESETS.values():
+        earlier = Features(store, preset).earlier.preset
+        successors[earlier.backbone.key].add(preset.backbone.key)
+        successors[earlier.motion.key].add(preset.motion.key)
+    return successors
 
 
 def _spec_key(entry: Entry) -> str | None:

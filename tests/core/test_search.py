@@ -7,9 +7,10 @@ import pytest
 from kinesight.clips import Clip
 from kinesight.features import Facts, Features, feature_key
 from kinesight.presets import Preset
-from kinesight.search import SearchIndex, matches
+from kinesight.search import SearchIndex, matches, stored_vector
 from kinesight.search.uncertainty import margin
 from kinesight.search.vectors import motion_vector
+from kinesight.storage.maintenance import prune
 from kinesight.store import Store
 
 
@@ -72,6 +73,21 @@ def test_the_index_follows_the_store_across_restarts(features, tmp_path):
     assert after_restart() == expected
     shutil.rmtree(tmp_path / "index")
     assert after_restart() == expected
+
+
+def test_a_clip_of_the_first_release_is_found_and_kept_until_it_is_extracted_again(
+    features, tmp_path
+):
+    def state():
+        pruned = prune(features.store, keep_models=1, dry_run=False).stale_features.objects
+        (index := SearchIndex(features, tmp_path)).resynchronise()
+        return pruned, found(index), stored_vector(features, Clip("a" * 64), "look").tolist()
+
+    store_clip(features.earlier, "a", [0, 1])
+    assert state() == (0, [("a", None, None, 0)], [0, 1])
+    store_clip(features, "a", [1, 0])
+    os.utime(features.store.folder / "features" / ("a" * 64), (1, 1000))
+    assert state() == (2, [("a", None, None, 1)], [1, 0])
 
 
 def test_an_unchanged_store_is_not_read_again(features, tmp_path):

@@ -25,8 +25,9 @@ def get_descriptors(
 ) -> Response:
     """The ODF, SDF and IDT descriptors of a video or a range of it, as an `.npz` file."""
     clip = span.clip_of(service.catalogue.video(id))
-    return until_extracted(service, service.features, clip) or Response(
-        npz_bytes(service.features.descriptors(clip)),
+    features = service.features.holding(clip)
+    return until_extracted(service, features, clip) or Response(
+        npz_bytes(features.descriptors(clip)),
         media_type="application/octet-stream",
         headers={"Content-Disposition": f'attachment; filename="{id}.npz"'},
     )

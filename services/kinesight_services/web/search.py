@@ -70,8 +70,8 @@ def similar_to_video(
         len(ticks_between(0, None, video.seconds)) > LONGEST_CLIP_TICKS,
     )
     # Any range of an extracted recording is made up of moments that are stored already.
-    has_moments = is_long and features.preset.snippets and features.has(Clip(id))
-    if not has_moments and (waiting := until_extracted(service, features, clip)):
+    has_moments = is_long and features.preset.snippets and features.holding(Clip(id)).has(Clip(id))
+    if not has_moments and (waiting := until_extracted(service, features.holding(clip), clip)):
         return waiting
     vector = stored_vector(features, clip, query.by)
     found = islice(_uploaded_matches(service, vector, query.by, clip), query.limit)
