@@ -33,7 +33,9 @@ class Recording:
 
     def without(self, spans: Sequence[tuple[float, float]]) -> Self:
         """The same with these spans of seconds left unscored, and cut out of the segments."""
-        holes = [(s.start, s.end) for s in _joined([Segment(*span, "", 0) for span in spans])]
+        holes = [
+            (s.start, s.end) for s in joined_segments([Segment(*span, "", 0) for span in spans])
+        ]
         edges = np.array([0, *np.ravel(holes), self.seconds]).reshape(-1, 2)
 
         def cut(segments: Sequence[Segment]) -> list[Segment]:
@@ -106,7 +108,7 @@ def _outcomes(recording: Recording) -> Iterator[_Outcome]:
     found = recording.found
     starts, ends = (np.array([getattr(each, edge) for each in found]) for edge in ("start", "end"))
     labels, is_real = np.array([each.label for each in found], object), np.zeros(len(found), bool)
-    for event in _joined(recording.truth):
+    for event in joined_segments(recording.truth):
         shared = np.minimum(ends, event.end) - np.maximum(starts, event.start)
         hits = np.flatnonzero((shared > 0) & (labels == event.label))
         is_real[hits] = True
@@ -162,7 +164,7 @@ def _mean_with(count: int, chance: float) -> float:
     return mean
 
 
-def _joined(segments: Sequence[Segment]) -> list[Segment]:
+def joined_segments(segments: Sequence[Segment]) -> list[Segment]:
     """Ranges of one label that touch are one event: no timeline could tell them apart."""
     joined: list[Segment] = []
     for each in sorted(segments, key=lambda segment: (segment.label, segment.start)):
@@ -179,7 +181,7 @@ def _seconds_by_labels(
     """For how much of the scored time each set of labels is in one list and not in the other."""
     changes = [
         (min(instant, recording.seconds), segment.label)
-        for segments in (_joined(truth), _joined(found))
+        for segments in (joined_segments(truth), joined_segments(found))
         for segment in segments
         for instant in (segment.start, segment.end)
     ]
