@@ -13,6 +13,7 @@ from kinesight_cli.output import print_error, print_json, show, show_fraction
 
 if TYPE_CHECKING:
     from kinesight.inference.predictor import Predictor
+    from kinesight.timeline.scope import Scope
 
 TableFormat = Literal["csv", "vtt", "summary"]
 FormatOption = Annotated[
@@ -29,6 +30,29 @@ ThresholdOption = Annotated[
         help="The score from which a timeline reports actions, or one action. Repeatable.",
     ),
 ]
+SubjectsOption = Annotated[
+    bool, typer.Option("--subjects", help="Give each person a timeline of their own.")
+]
+SubjectKindOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND", help='Subjects other than people, such as "dog", or "motion" for anything.'
+    ),
+]
+ZoneOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--zone",
+        metavar="NAME=X,Y,X,Y,...",
+        help="Look only inside this polygon, in fractions of the picture. Repeatable.",
+    ),
+]
+
+
+def scope_of(subjects: bool, kind: str | None, zones: list[str] | None) -> "Scope":
+    from kinesight.timeline.scope import Scope, parse_zones
+
+    return Scope.of(subjects if kind is None else kind, parse_zones(zones or []))
 
 
 def parsed(threshold: list[str] | None) -> dict[str, float]:
@@ -37,13 +61,15 @@ def parsed(threshold: list[str] | None) -> dict[str, float]:
     return parse_threshold(threshold or [])
 
 
-def follow(predictor: "Predictor", source: str, threshold: dict[str, float]) -> None:
+def follow(
+    predictor: "Predictor", source: str, threshold: dict[str, float], scope: "Scope"
+) -> None:
     from kinesight.timeline import live
 
     # A service manager stops us with SIGTERM, and the open actions still need their ends.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        for record in live.follow(predictor, source, threshold):
+        for record in live.follow(predictor, source, threshold, scope):
             print_json(record)
 
 
@@ -51,14 +77,14 @@ def print_timelines(
     predictor: "Predictor",
     videos: list[str],
     threshold: dict[str, float],
+    scope: "Scope",
     *,
     as_json: bool,
     table_format: TableFormat | None = None,
 ) -> bool:
     """Returns whether every video could be read."""
-    from dataclasses import asdict
-
     from kinesight.timeline import as_csv, as_summary, as_webvtt, timeline
+    from kinesight.timeline.formats import title
 
     if table_format and as_json:
         raise UsageError("Choose either --json or --format.")
@@ -68,28 +94,32 @@ def print_timelines(
     for video in videos:
         on_progress = partial(show_fraction, "Watching") if sys.stderr.isatty() else None
         try:
-            segments = timeline(predictor, video, threshold=threshold, on_progress=on_progress)
+            segments = timeline(
+                predictor, video, threshold=threshold, scope=scope, on_progress=on_progress
+            )
         except VideoError as error:
             print_error(error, as_json=as_json, video=video)
             continue
         timelines[video], unknown = segments, segments.unknown_seconds
         if as_json:
-            listed = [asdict(each) for each in segments]
-            print_json({"video": video, "segments": listed, "unknown_seconds": unknown})
+            print_json({"video": video} | segments.as_json())
         elif not table_format:
-            show(
-                video
-                if segments
-                else f"{video}: {'no action is found' if unknown else 'nothing happens'}"
-            )
+            nothing = "no action is found" if unknown or scope.subjects else "nothing happens"
+            who = "" if segments.subjects is None else f" (subjects: {len(segments.subjects)})"
+            show(f"{video}{who}" if segments else f"{video}{who}: {nothing}")
             for each in segments:
-                show(f"  {each.start:8.1f} to {each.end:8.1f} s  {each.score:4.0%}  {each.label}")
+                show(f"  {each.start:8.1f} to {each.end:8.1f} s  {each.score:4.0%}  {title(each)}")
             if unknown >= 0.05:
-                show(f"  For {unknown:.1f} s it shows nothing that the model knows.")
+                what = "in all, one or another shows" if scope else "it shows"
+                show(f"  For {unknown:.1f} s {what} nothing that the model knows.")
     if table_format and timelines:
         if table_format == "summary":
-            text = as_summary(timelines, predictor.card.actions)
+            text = as_summary(timelines, predictor.card.actions, scope)
         else:
-            text = as_csv(timelines) if table_format == "csv" else as_webvtt(*timelines.values())
+            text = (
+                as_csv(timelines, scope)
+                if table_format == "csv"
+                else as_webvtt(*timelines.values())
+            )
         sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
     return set(timelines) == set(videos)

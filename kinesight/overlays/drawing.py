@@ -30,16 +30,15 @@ def draw(picture: np.ndarray, spec: TeacherSpec, seen: Arrays, tick: int) -> np.
     return canvas
 
 
-def caption(
-    canvas: np.ndarray, text: str, corner: tuple[int, int], colour: Colour = _WHITE
-) -> None:
-    """Writes on black, moved as far as it takes to stay inside the picture."""
+def caption(canvas: np.ndarray, text: str, corner: tuple[int, int], colour: Colour = _WHITE) -> int:
+    """Writes on black, moved as far as it takes to stay inside the picture. Returns its width."""
     (width, height), below = cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)
     width, height = width + 6, height + below + 2
     x = max(0, min(corner[0], canvas.shape[1] - width))
     y = max(0, min(corner[1], canvas.shape[0] - height))
     canvas[y : y + height, x : x + width] = _BLACK
     cv2.putText(canvas, text, (x + 3, y + height - below - 1), _FONT, _FONT_SCALE, colour, 1)
+    return width
 
 
 def _pixels(places: np.ndarray, canvas: np.ndarray) -> np.ndarray:

@@ -11,17 +11,19 @@ from pydantic import BaseModel, Field
 from kinesight.clips import TICKS_PER_SECOND, ticks_between
 from kinesight.inference.model_card import ModelCard
 from kinesight.inference.predictor import Predictor
+from kinesight.subjects.paths import Paths
 from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
+from kinesight.timeline.lanes import Scorer, scorer_for
 from kinesight.timeline.scope import Scope
-from kinesight.timeline.segments import Segment, Timeline
-from kinesight.timeline.temporal import RestingScorer, TemporalScorer, TemporalState
-from kinesight.timeline.windows import WindowScorer, WindowState
+from kinesight.timeline.segments import PlacedSegment, Segment, Subject, Timeline
+from kinesight.timeline.temporal import TemporalScorer, TemporalState
+from kinesight.timeline.watcher import Watcher
+from kinesight.timeline.windows import WindowState
 from kinesight.video import Source, Video, open_video
 
 if TYPE_CHECKING:
     from kinesight.features import Features
 
-Scorer = WindowScorer | TemporalScorer
 OnFraction = Callable[[float], None] | None
 
 
@@ -31,12 +33,6 @@ class PartialTimeline(BaseModel):
     ended: list[Segment] = []
     scorer: Annotated[WindowState | TemporalState, Field(discriminator="kind")] | None = None
     decoder: DecoderState = DecoderState()
-
-
-def scorer_for(predictor: Predictor, name: str, *, live: bool = False) -> Scorer:
-    if predictor.temporal:
-        return (RestingScorer if live else TemporalScorer)(predictor.temporal)
-    return WindowScorer(predictor, name)
 
 
 def timeline(
@@ -59,6 +55,7 @@ def timeline(
         source,
         name=name,
         threshold=threshold,
+        scope=scope,
         on_progress=on_progress,
     )
     assert isinstance(found, Timeline)
@@ -72,13 +69,19 @@ def extended(
     *,
     name: str | None = None,
     threshold: Threshold = None,
+    scope: Scope | None = None,
     stop_after_seconds: float = math.inf,
     on_progress: OnFraction = None,
 ) -> PartialTimeline | Timeline:
-    """Processes at least a second more of video. Where it pauses does not change the result."""
+    """Processes at least a second more of video. Where it pauses does not change the result.
+
+    A timeline with subjects or zones does not pause.
+    """
     deadline, so_far = time.monotonic() + stop_after_seconds, so_far.model_copy(deep=True)
     decoder = Decoder(predictor.card, threshold, state=so_far.decoder)
     with open_video(source, name=name, settings=predictor.settings) as video:
+        if scope:
+            return _scoped(predictor, video, scope, threshold, decoder, on_progress)
         scorer, total = scorer_for(predictor, video.name), _ticks(video)
         for spans in _scored(scorer, video, so_far.scorer):
             so_far.ended += decoder.ended(decoder.add(spans))
@@ -121,6 +124,35 @@ def decoded(
         for decoder, segments in decoders:
             segments += decoder.ended(decoder.add([span]))
     return [_finished(segments, decoder, seconds) for decoder, segments in decoders]
+
+
+def _scoped(
+    predictor: Predictor,
+    video: Video,
+    scope: Scope,
+    threshold: Threshold,
+    decoder: Decoder,
+    on_progress: OnFraction,
+) -> Timeline:
+    paths, segments, total = Paths(), list[Segment](), _ticks(video)
+    watcher = Watcher(predictor, video.name, scope, threshold, on_tracked=paths.add)
+    for frame in video.at_ticks(range(total), verify=True):
+        segments += decoder.ended(watcher.add(frame))
+        if on_progress and (watcher.ticks % TICKS_PER_SECOND == 0 or watcher.ticks == total):
+            on_progress(watcher.ticks / total)
+    segments += decoder.ended(watcher.finish())
+    boxes, kept = paths.boxes(), list[Segment]()
+    for each in segments:
+        assert isinstance(each, PlacedSegment)
+        # A subject that is lost is looked for a little longer, and does nothing in that time.
+        last = boxes[each.subject][-1][0] + 1 / TICKS_PER_SECOND if each.subject else math.inf
+        if each.start < (end := round(min(each.end, last, video.seconds), 3)):
+            kept.append(replace(each, end=end))
+    return Timeline(
+        sorted(kept, key=lambda segment: segment.start),
+        round(watcher.unknown_ticks / TICKS_PER_SECOND, 3),
+        [Subject(*each) for each in boxes.items()] if scope.subjects else None,
+    )
 
 
 def _scored(

@@ -1,8 +1,8 @@
 """Merges the labels of single ticks into segments, as they come."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from kinesight.clips import TICKS_PER_SECOND
 
@@ -26,12 +26,32 @@ class PlacedSegment(Segment):
     zones: tuple[str, ...]
 
 
-class Timeline(list[Segment]):
-    """Segments in order. In `unknown_seconds` the video showed none of the model's classes."""
+@dataclass(frozen=True)
+class Subject:
+    """`boxes` are rows of seconds, x0, y0, x1 and y1 in fractions of the frame, five a second."""
 
-    def __init__(self, segments: Iterable[Segment] = (), unknown_seconds: float = 0.0) -> None:
+    id: int
+    boxes: list[list[float]]
+
+
+class Timeline(list[Segment]):
+    """Segments in order. In `unknown_seconds` the video showed none of the model's classes.
+
+    `subjects` is None unless they were asked for.
+    """
+
+    def __init__(
+        self,
+        segments: Iterable[Segment] = (),
+        unknown_seconds: float = 0.0,
+        subjects: list[Subject] | None = None,
+    ) -> None:
         super().__init__(segments)
-        self.unknown_seconds = unknown_seconds
+        self.unknown_seconds, self.subjects = unknown_seconds, subjects
+
+    def as_json(self) -> dict[str, Any]:
+        body = {"segments": list(map(asdict, self)), "unknown_seconds": self.unknown_seconds}
+        return body if self.subjects is None else body | {"subjects": [*map(asdict, self.subjects)]}
 
 
 @dataclass(frozen=True)

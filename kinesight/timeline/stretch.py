@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
 from kinesight.inference.predictor import Predictor
 from kinesight.sampling.clip_sampler import ClipSampler, Views
@@ -14,6 +15,7 @@ from kinesight.video import Frame
 _WINDOWS_PER_TICK = 4
 # Every second window is skipped, unless some score differs by this much between its neighbours.
 _NOTABLE_CHANGE = 0.2
+_LOOK_LASTS_TICKS = 6 * TICKS_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,18 @@ class StretchState:
 
 
 class Stretch:
-    """Windows stay inside the motion, as a cut clip would."""
+    """Windows stay inside the motion, as a cut clip would.
 
-    def __init__(self, predictor: Predictor, state: StretchState) -> None:
+    A `thrifty` one is for one of many subjects. Its windows overlap less, and it runs the backbone
+    again only when the motion tells of another action, or after a while.
+    """
+
+    def __init__(self, predictor: Predictor, state: StretchState, *, thrifty: bool = False) -> None:
         self._predictor, self.state = predictor, state
         self._length = max(SHORTEST_TICKS, round(predictor.card.window_seconds * TICKS_PER_SECOND))
-        self._stride = self._length // _WINDOWS_PER_TICK
+        self._stride = self._length // (2 if thrifty else _WINDOWS_PER_TICK)
+        self._thrifty = thrifty
+        self._last_look: tuple[Arrays, Vote] | None = None
         self._views = Views()
 
     @property
@@ -80,7 +88,17 @@ class Stretch:
 
     def _vote(self, window: range) -> Vote:
         sampler = self._predictor.sampler(window, self._views)
-        return Vote(window.start, window.stop, window_scores(self._predictor, sampler))
+        if self._last_look and window.stop - self._last_look[1].stop < _LOOK_LASTS_TICKS:
+            encoding, earlier = self._last_look
+            vote = Vote(
+                window.start, window.stop, window_scores(self._predictor, sampler, encoding)
+            )
+            if not _differ(earlier, vote) and min(earlier.scores[-1], vote.scores[-1]) >= 0:
+                return vote
+        encoding = self._predictor.encoding(sampler)
+        vote = Vote(window.start, window.stop, window_scores(self._predictor, sampler, encoding))
+        self._last_look = (encoding, vote) if self._thrifty else None
+        return vote
 
     def _smoothed(self, tick: int) -> np.ndarray:
         """The mean of the windows' scores, weighted by the tick's distance from their edges."""
@@ -91,9 +109,11 @@ class Stretch:
         return np.average([vote.scores for vote in votes], 0, np.maximum(depths, 0))
 
 
-def window_scores(predictor: Predictor, sampler: ClipSampler) -> list[float]:
+def window_scores(
+    predictor: Predictor, sampler: ClipSampler, encoding: Arrays | None = None
+) -> list[float]:
     """Each class's probability and, last, the familiarity, which is smoothed along with them."""
-    outputs = predictor.sampled_outputs(sampler)
+    outputs = predictor.sampled_outputs(sampler, encoding)
     return [*outputs["scores"].tolist(), float(outputs.get("familiarity", 1))]
 
 

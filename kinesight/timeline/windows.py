@@ -44,7 +44,9 @@ class WindowScorer:
 
     pause_ticks = TICKS_PER_SECOND
 
-    def __init__(self, predictor: Predictor, name: str) -> None:
+    def __init__(self, predictor: Predictor, name: str, *, thrifty: bool = False) -> None:
+        """`thrifty` is as in `Stretch`, and cannot be resumed."""
+        self._thrifty = thrifty
         self._predictor, self._name, self._detector = predictor, name, MotionDetector()
         self._recent: deque[tuple[int, Frame, bool]] = deque(maxlen=_VOTING_TICKS)
         # The frames that decided `_recent`: each one's time, and the tick that first showed it.
@@ -88,7 +90,9 @@ class WindowScorer:
                 return self._held(self._recent[0][0])
             first = max(moving[0] - 1, self._recent[0][0])  # the change began a tick earlier
             spans = self._held(first)
-            self._stretch = Stretch(self._predictor, StretchState(first, first, first, first))
+            self._stretch = Stretch(
+                self._predictor, StretchState(first, first, first, first), thrifty=self._thrifty
+            )
             for at, earlier, _ in self._recent:
                 self._stretch.keep(at, earlier)
 

@@ -1,11 +1,20 @@
 """What requests and answers hold."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from fastapi import Query, UploadFile
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from kinesight.clips import Boxes, Clip, Split
 from kinesight.datasets.boxes import MAX_BOXES, clipped, during, in_order
@@ -13,7 +22,8 @@ from kinesight.errors import DataError
 from kinesight.inference.predictor import ActionPrediction, LabelPrediction, Prediction
 from kinesight.jobs.records import Problem, Status
 from kinesight.storage.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo, Text
-from kinesight.timeline import Segment
+from kinesight.timeline.scope import Scope, parse_zones
+from kinesight.timeline.segments import PlacedSegment, Segment, Subject
 
 Item = TypeVar("Item")
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many items a page holds at most.")]
@@ -186,6 +196,10 @@ class PredictionQuery(TimeRange):
     timeline: bool = Field(False, description="Segments in time instead of classes.")
     format: Literal["json", "csv", "vtt", "summary"] = Field("json", description="Of a timeline.")
     threshold: list[str] = Field([], description="Of a timeline: `0.6`, or `fall=0.3`. Repeatable.")
+    subjects: str = Field(
+        "false", description="Of a timeline: `true` for people, a class such as `dog`, or `motion`."
+    )
+    zone: list[str] = Field([], description="Of a timeline: `name=x,y,x,y,...`. Repeatable.")
     as_job: bool = Field(False, description="Even a short stored video's timeline is a job.")
     mode: Literal["rgb", "exact"] = Field("rgb", description="`exact` uses stored descriptors.")
 
@@ -195,9 +209,17 @@ class PredictionQuery(TimeRange):
             raise ValueError("a timeline covers the whole video, and has no exact mode")
         if self.format != "json" and not self.timeline:
             raise ValueError(f"format={self.format} needs timeline=true")
-        if self.threshold and not self.timeline:
-            raise ValueError("threshold needs timeline=true")
+        for name in ("threshold", "subjects", "zone"):
+            if getattr(self, name) not in ([], "false") and not self.timeline:
+                raise ValueError(f"{name} needs timeline=true")
         return self
+
+    @property
+    def scope(self) -> Scope:
+        subjects: bool | str = self.subjects
+        with suppress(ValidationError):
+            subjects = TypeAdapter(bool).validate_python(subjects)
+        return Scope.of(subjects, parse_zones(self.zone))
 
 
 class Predictions(BaseModel):
@@ -210,8 +232,9 @@ class Predictions(BaseModel):
 class Timeline(BaseModel):
     video: str
     model: str
-    segments: list[Segment]
+    segments: list[PlacedSegment | Segment]
     unknown_seconds: float = Field(description="For how long it showed none of the classes.")
+    subjects: list[Subject] | None = Field(None, description="Only where they were asked for.")
 
 
 class ListedModel(BaseModel):

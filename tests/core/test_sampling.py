@@ -145,5 +145,5 @@ def test_a_region_lies_inside_the_picture_and_holds_its_middle(x, y, pixels, wid
 def test_a_region_shows_that_part_of_the_whole_frame(data, name):
     with open_video(data / "videos" / name) as video:
         [frame] = video.at_ticks([2])
-    whole, part = frame.rgb((400, 400)), frame.within((0.5, 0.1, 0.9, 0.5)).rgb((160, 160))
-    assert np.abs(cv2.blur(part - whole[40:200, 200:360].astype(float), (8, 8))).mean() < 4
+    whole, part = frame.rgb((400, 400)), frame.within((0.1, 0.1, 0.5, 0.5)).rgb((160, 160))
+    assert np.abs(cv2.blur(part - whole[40:200, 40:200].astype(float), (8, 8))).mean() < 4

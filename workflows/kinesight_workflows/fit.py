@@ -11,7 +11,7 @@ from typing import Any
 from kinesight.clips import Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.labels import write_labels
-from kinesight.errors import FormatError, NotFoundError
+from kinesight.errors import FormatError, NotFoundError, UnavailableError
 from kinesight.inference import model_card
 from kinesight.settings import Settings
 from kinesight.storage.registry import Registry, publish
@@ -19,6 +19,7 @@ from kinesight.store import Store
 from kinesight_trainer.card import write_versioned_card
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.report import write_report
+from kinesight_worker.subject_detector import detector_file
 from kinesight_workflows.dataset import divided, extracted
 from kinesight_workflows.methods import Fitter, candidates, has_timelines
 from kinesight_workflows.model_folder import replacing_model
@@ -51,6 +52,7 @@ def fit_model(
                 )
                 shutil.rmtree(folder)
                 folder.mkdir()
+        _add_detector(folder, settings, on_progress)
         record = model_card.SplitRecord(
             trained=[e.clip for e in used.examples if e.split != "test"],
             tested=[e.clip for e in used.examples if e.split == "test" and e.labels],
@@ -106,6 +108,14 @@ def _fit(dataset: Dataset, recipes: list[Recipe], fitter: Fitter, folder: Path) 
     report, features = folder / model_card.REPORT_FILE, fitter.features(choice.recipe)
     write_report(report, outcome, features, dataset.extraction_cost, recordings)
     return dataset
+
+
+def _add_detector(folder: Path, settings: Settings, on_progress: OnProgress) -> None:
+    """A recipe with other teachers can train on a machine that cannot fetch it."""
+    try:
+        shutil.copyfile(detector_file(settings), folder / model_card.DETECTOR_FILE)
+    except UnavailableError as error:
+        on_progress(Progress(f"The model has no detector for --subjects. {error}"))
 
 
 def _list_clips(

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
 
-from kinesight.clips import Clip
 from kinesight.errors import KinesightError, UsageError
 from kinesight.jobs.attempts import Attempt, OnFraction, Outcome, Paused, patiently
 from kinesight.jobs.records import Job, pending_key
@@ -16,6 +15,7 @@ from kinesight.presets import Preset
 from kinesight.settings import ServiceSettings
 from kinesight.storage.catalogue import Catalogue
 from kinesight.timeline.recording import PartialTimeline, extended
+from kinesight.timeline.scope import Scope
 from kinesight_workflows import dataset_jobs
 from kinesight_workflows.executors.process import Process
 from kinesight_workflows.loaded_models import LoadedModels, machine_faults
@@ -54,7 +54,7 @@ def _extraction(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:
     with catalogue.open(job.subject) as source:
         finished = runner.pipeline(Preset.model_validate(job.parameters)).extract(
             source,
-            [Clip(job.subject, job.start, job.end)],
+            [job.clip],
             name=catalogue.video(job.subject).name,
             stop_after_seconds=runner.settings.task_seconds,
             on_progress=on_progress,
@@ -72,6 +72,7 @@ def _timeline(runner: Runner, job: Job, on_progress: OnFraction) -> Outcome:
             source,
             name=name,
             threshold=job.parameters.get("threshold"),
+            scope=Scope.of(job.parameters.get("subjects"), job.parameters.get("zones")),
             stop_after_seconds=runner.settings.task_seconds,
             on_progress=on_progress,
         )

@@ -66,6 +66,10 @@ def candidates(
         raise DataError(
             f"A temporal model has at most {MAX_TEMPORAL_CLASSES} classes, and no verbs and nouns."
         )
+    if recipe.method == "temporal" and dataset.has_subjects:
+        raise DataError(
+            "Labels with boxes train a model of windows, so leave out --method temporal."
+        )
     methods = [recipe.method]
     if recipe.method == "auto":
         methods = _suited(dataset) if has_room and recipe.can_be_temporal else ["windows"]

@@ -38,6 +38,9 @@ def predict(
     ] = False,
     table_format: timelines.FormatOption = None,
     threshold: timelines.ThresholdOption = None,
+    subjects: timelines.SubjectsOption = False,
+    subject_kind: timelines.SubjectKindOption = None,
+    zone: timelines.ZoneOption = None,
     frame_rate: options.FrameRate = None,
     as_json: options.Json = False,
 ) -> None:
@@ -51,12 +54,16 @@ def predict(
         raise UsageError("A camera or stream is followed alone: name no other video with it.")
     if is_live and table_format:
         raise UsageError("A camera or stream gives lines of JSON, so leave out --format.")
+    scope = timelines.scope_of(subjects, subject_kind, zone)
+    timeline |= bool(scope)
     if threshold and not (timeline or table_format or is_live):
         raise UsageError("--threshold is for timelines: add --timeline.")
     settings = Settings().with_frame_rate(frame_rate)
     folder = _model_folder(model, labels, background, settings)
     if is_live:
-        timelines.follow(Predictor.load(folder, settings), videos[0], timelines.parsed(threshold))
+        timelines.follow(
+            Predictor.load(folder, settings), videos[0], timelines.parsed(threshold), scope
+        )
         return
     if timeline or table_format:
         predictor = Predictor.load(folder, settings)
@@ -64,6 +71,7 @@ def predict(
             predictor,
             videos,
             timelines.parsed(threshold),
+            scope,
             as_json=as_json,
             table_format=table_format,
         )

@@ -85,7 +85,9 @@ def _from_rgb(
     with service.metrics.stage_seconds.labels(stage).time():
         if query.timeline:
             threshold = parse_threshold(query.threshold)
-            segments = timeline(predictor, source, name=name, threshold=threshold)
+            segments = timeline(
+                predictor, source, name=name, threshold=threshold, scope=query.scope
+            )
             return _segments(name, predictor, segments, query)
         found = predictor.predict(
             source, start=query.start, end=query.end, name=name, top=query.top
@@ -102,7 +104,10 @@ async def _stored_timeline(
         predictor.card,
         check_threshold(predictor.card, parse_threshold(query.threshold)),
     )
-    wanted = Job.timeline(video.id, card.version, threshold)
+    scope = query.scope
+    wanted = Job.timeline(
+        video.id, card.version, threshold, subjects=scope.subjects, zones=scope.zones
+    )
 
     def submit() -> Job:
         with service.lock(card.version):
@@ -114,7 +119,7 @@ async def _stored_timeline(
             spans = stored_spans(predictor, features, video.id)
             return decoded(spans, card, video.seconds, [threshold])[0]
         with service.catalogue.open(video.id) as source:
-            return timeline(predictor, source, name=video.name, threshold=threshold)
+            return timeline(predictor, source, name=video.name, threshold=threshold, scope=scope)
 
     def compute(features: Features | None) -> Job:
         with service.lock(wanted.id):
@@ -131,7 +136,11 @@ async def _stored_timeline(
 
     job = await run_in_threadpool(service.jobs.find, wanted.id)
     if not job or not job.result:
-        features = await run_in_threadpool(features_by_time, predictor, service.store, video.id)
+        features = (
+            None
+            if scope
+            else await run_in_threadpool(features_by_time, predictor, service.store, video.id)
+        )
         is_short = video.seconds <= service.settings.inline_timeline_seconds and not query.as_job
         if features or is_short:
             job = await service.serving.slots.run(request, partial(compute, features))
@@ -154,8 +163,12 @@ def _segments(name: str, predictor: Predictor, found: Timeline, query: Predictio
         return JSONResponse(as_result(name, card.version, found), headers=headers)
     if query.format == "vtt":
         return Response(as_webvtt(found), headers=headers, media_type="text/vtt")
-    is_summary = query.format == "summary"
-    table = as_summary({name: found}, card.actions) if is_summary else as_csv({name: found})
+    is_summary, scope = query.format == "summary", query.scope
+    table = (
+        as_summary({name: found}, card.actions, scope)
+        if is_summary
+        else as_csv({name: found}, scope)
+    )
     return Response(table, headers=headers, media_type="text/csv")
 
 
