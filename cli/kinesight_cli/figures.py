@@ -113,7 +113,12 @@ def _show_clips(title: str, by_model: dict[str, Figures]) -> None:
 def _show_timelines(by_model: dict[str, Figures]) -> None:
     columns = list(by_model.values())
     _row(f"Events ({columns[0]['events']} in {60 * columns[0]['hours']:.1f} min)", list(by_model))
-    for key, name in _TIMELINE_ROWS.items():
+    rows = _TIMELINE_ROWS
+    if "subjects" in columns[0]:
+        rows = {"tracked_share": "subject-time tracked"} | rows
+        rows["frame_accuracy"] = "subject-time right"
+        del rows["unknown_share"]
+    for key, name in rows.items():
         _row(f"  {name}", [_percent(each[key]) for each in columns])
     _row("  false alarms", [str(each["false_alarms"]) for each in columns])
     _row("    an hour", [f"{each['false_alarms_per_hour']:.1f}" for each in columns])
@@ -121,6 +126,8 @@ def _show_timelines(by_model: dict[str, Figures]) -> None:
     _row("    95% interval", [f"{low:.1f} to {high:.1f}" for low, high in intervals])
     if len(columns) == 1:
         _show_classes(columns[0]["classes"])
+    if columns[0].get("tracked_share", 1) < 0.5:
+        show("Most subjects were not found. If they are not people, name them with --subjects.")
 
 
 def _show_classes(classes: dict[str, Figures]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from kinesight.clips import Clip, Example, VideoPath, ticks_between
 from kinesight.datasets.dataset import Dataset
+from kinesight.datasets.recordings import with_short_subject_clips
 from kinesight.datasets.scenes import group_by_scene
 from kinesight.datasets.splits import unrelated_to
 from kinesight.errors import DataError, NotFoundError, UsageError, VideoError
@@ -25,6 +26,7 @@ from kinesight.storage.catalogue import Catalogue
 from kinesight.store import Store
 from kinesight.subjects.labelled import as_labelled
 from kinesight.timeline.decoder import Threshold
+from kinesight.timeline.scope import Scope
 from kinesight.video import open_video
 from kinesight_workflows.dataset import ReadOptions, check_dataset, completed, usable
 from kinesight_workflows.extras import require_extras
@@ -39,6 +41,7 @@ def evaluate(
     *,
     timeline: bool = False,
     threshold: Threshold = None,
+    subjects: bool | str = False,
     exact: bool = False,
     from_store: bool = False,
     settings: Settings | None = None,
@@ -62,6 +65,8 @@ def evaluate(
         raise UsageError("Timelines have no exact mode: choose either --exact or --timeline.")
     if threshold not in (None, {}) and not timeline:
         raise UsageError("--threshold is for timelines: add --timeline.")
+    if Scope.of(subjects) and not timeline:
+        raise UsageError("--subjects is for timelines: add --timeline.")
     settings = (settings or Settings()).with_frame_rate(options.get("frame_rate"))
     # Clips are scored side by side on a thread each, and timelines one after another.
     predictors = [Predictor(f, settings if timeline else settings.with_threads(1)) for f in folders]
@@ -75,9 +80,13 @@ def evaluate(
     dataset = listed if timeline else completed(listed, background, on_progress)
     if not any(example.labels for example in dataset.examples):
         raise DataError(f"{data} has no labelled clip to score.")
+    if subjects and not dataset.has_subjects:
+        raise DataError(f"{data} has no boxes, so subjects have nothing to be matched with.")
     chosen = _test_clips(dataset.examples, folders, settings, on_progress)
     if timeline:
-        by_model, rest = _score_timelines(predictors, dataset, chosen, threshold, on_progress)
+        by_model, rest = _score_timelines(
+            predictors, dataset, chosen, threshold, subjects or True, on_progress
+        )
     else:
         require_extras("trainer")
         from kinesight_workflows.clip_scores import score_clips
@@ -96,15 +105,17 @@ def _score_timelines(
     dataset: Dataset,
     chosen: list[Example],
     threshold: Threshold,
+    subjects: bool | str,
     on_progress: OnProgress,
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """What was trained on is left out, unless that is all there is."""
     records = (read_split(whole_model(each.folder)) for each in predictors)
     trained = {clip for record in records if record for clip in record.trained}
-    if all(example.clip in trained for example in chosen):
+    pieces = with_short_subject_clips(replace(dataset, examples=chosen)).examples
+    if all(example.clip in trained for example in pieces):
         trained = set()
     watched, left_out = watch_recordings(
-        predictors, dataset, chosen, trained, on_progress, threshold
+        predictors, dataset, chosen, trained, on_progress, threshold, subjects
     )
     rest: dict[str, Any] = {"left_out": left_out}
     if len(watched) == 2:

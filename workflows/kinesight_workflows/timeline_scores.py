@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from kinesight.clips import Clip, Example
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.intervals import intervals
+from kinesight.datasets.recordings import with_short_subject_clips
 from kinesight.errors import DataError, KinesightError, NotFoundError, VideoError
 from kinesight.inference.predictor import Predictor
 from kinesight.jobs.timelines import features_by_time
@@ -25,8 +26,9 @@ from kinesight.timeline.metrics import (
     score_timelines,
     seconds_agreed,
 )
+from kinesight.timeline.person_time import PersonTime, person_time
 from kinesight.timeline.recording import decoded, stored_spans, video_spans
-from kinesight.video import open_video
+from kinesight.video import Source, open_video
 from kinesight_workflows.dataset import without_failures
 from kinesight_workflows.progress import OnProgress, Progress
 
@@ -36,27 +38,44 @@ _RESAMPLES = 2000
 
 @dataclass
 class Watched:
-    """One model's timelines: for each video, at the chosen threshold and then along the curve."""
+    """One model's timelines: for each video, at the chosen threshold and then along the curve.
+
+    Labelled subjects count as a video each, and have no curve.
+    """
 
     by_video: list[list[Recording]] = field(default_factory=list)
     unknown_seconds: float = 0
+    by_subjects: list[PersonTime] = field(default_factory=list)
 
     @property
     def recordings(self) -> list[Recording]:
         return [each[0] for each in self.by_video]
 
+    def add(self, video: PersonTime) -> None:
+        self.by_subjects.append(video)
+        self.by_video += ([recording] for recording in video.recordings)
+
     def figures(self) -> Figures:
-        chosen, *curve = map(score_timelines, zip(*self.by_video, strict=True))
+        chosen, *curve = map(score_timelines, zip(*self.by_video, strict=False))
         watched_seconds = sum(recording.seconds for recording in self.recordings)
         return {
-            "videos": len(self.by_video),
+            "videos": len({recording.video_id for recording in self.recordings}),
+            **self._subject_figures(),
             **baselines(self.recordings),
             "unknown_share": min(1.0, self.unknown_seconds / watched_seconds),
             **chosen,
             "thresholds": [
                 {"threshold": threshold} | {k: v for k, v in each.items() if k != "mistakes"}
-                for threshold, each in zip(CURVE_THRESHOLDS, curve, strict=True)
+                for threshold, each in zip(CURVE_THRESHOLDS, curve, strict=False)
             ],
+        }
+
+    def _subject_figures(self) -> Figures:
+        if not (seconds := sum(each.seconds for each in self.by_subjects)):
+            return {}
+        return {
+            "subjects": sum(len(each.recordings) for each in self.by_subjects),
+            "tracked_share": sum(each.tracked_seconds for each in self.by_subjects) / seconds,
         }
 
 
@@ -67,10 +86,12 @@ def watch_recordings(
     trained: Collection[Clip],
     on_progress: OnProgress,
     threshold: Threshold = None,
+    subjects: bool | str = True,
 ) -> tuple[list[Watched], int]:
     """The videos of the chosen clips, scored wherever the truth is known and was not trained on.
 
-    Also returns the number of clips that are left out.
+    Where labels have boxes, `subjects` are followed and matched with them. Also returns the
+    number of clips that are left out.
     """
     for predictor in predictors:
         check_threshold(predictor.card, threshold)
@@ -86,6 +107,16 @@ def watch_recordings(
         on_progress(Progress("Watching", done / len(videos)))
         video_id, thresholds = clips[0].clip.video_id, [threshold, *CURVE_THRESHOLDS]
         try:
+            if any(each.clip.boxes for each in clips):
+                scored = _scored_subjects(dataset, clips, trained_by_video[video_id], quiet)
+                for model, each in zip(watched, predictors if scored else (), strict=False):
+                    with _opened(each, clips[0]) as source:
+                        found = each.timeline(
+                            source, name=clips[0].name, threshold=threshold, subjects=subjects
+                        )
+                    tracks = {subject.id: subject.boxes for subject in found.subjects}
+                    model.add(person_time(scored, found, tracks, dataset.seconds[video_id], quiet))
+                continue
             by_model = [_timelines(each, clips[0], thresholds) for each in predictors]
         except (VideoError, NotFoundError) as error:
             failures[clips[0].clip] = error
@@ -106,13 +137,15 @@ def watch_recordings(
 def difference(first: list[Recording], second: list[Recording]) -> dict[str, Any]:
     """In frame accuracy. Its 95% interval is a bootstrap over the recordings."""
     pairs = [pair for pair in zip(first, second, strict=True) if pair[0].scored_seconds > 0]
-    seconds = np.array([before.scored_seconds for before, _ in pairs])
-    gained = np.array([seconds_agreed(after) - seconds_agreed(before) for before, after in pairs])
-    drawn = np.random.default_rng(0).integers(len(pairs), size=(_RESAMPLES, len(pairs)))
+    # The subjects of one video are drawn together.
+    videos = np.unique([before.video_id for before, _ in pairs], return_inverse=True)[1]
+    seconds = np.bincount(videos, [before.scored_seconds for before, _ in pairs])
+    gained = np.bincount(videos, [seconds_agreed(b) - seconds_agreed(a) for a, b in pairs])
+    drawn = np.random.default_rng(0).integers(len(seconds), size=(_RESAMPLES, len(seconds)))
     interval = np.quantile(gained[drawn].sum(axis=1) / seconds[drawn].sum(axis=1), [0.025, 0.975])
     return {
         "frame_accuracy": float(gained.sum() / seconds.sum()),
-        "interval": interval.tolist() if len(pairs) > 1 else None,
+        "interval": interval.tolist() if len(seconds) > 1 else None,
     }
 
 
@@ -134,6 +167,27 @@ def _truth(
     return truth, unscored
 
 
+def _scored_subjects(
+    dataset: Dataset, clips: list[Example], trained: list[Clip], quiet: set[str | None]
+) -> list[Example]:
+    """As in training, a subject with no label is doing nothing only if there is a background."""
+    has_gaps = any(quiet) and clips[0].clip.video_id not in dataset.partly_labelled
+    pieces = with_short_subject_clips(replace(dataset, examples=clips)).examples
+    return [
+        each
+        for each in pieces
+        if each.clip.boxes
+        and (each.labels or has_gaps)
+        and not any(each.clip.overlaps(other, by_over=0.1) for other in trained)
+    ]
+
+
+def _opened(predictor: Predictor, example: Example) -> AbstractContextManager[Source]:
+    if example.path:
+        return nullcontext(example.path)
+    return Catalogue(Store(predictor.settings.store_url)).open(example.clip.video_id)
+
+
 def _timelines(
     predictor: Predictor, example: Example, thresholds: Sequence[Threshold]
 ) -> list[Timeline]:
@@ -147,7 +201,7 @@ def _timelines(
         seconds = features.facts(video_id).seconds
         return decoded(stored_spans(predictor, features, video_id), card, seconds, thresholds)
     with (
-        nullcontext(example.path) if example.path else Catalogue(store).open(video_id) as source,
+        _opened(predictor, example) as source,
         open_video(source, name=example.name, settings=predictor.settings) as video,
     ):
         return decoded(video_spans(predictor, video), card, video.seconds, thresholds)
