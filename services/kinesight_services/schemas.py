@@ -21,7 +21,14 @@ from kinesight.datasets.boxes import MAX_BOXES, clipped, during, in_order
 from kinesight.errors import DataError
 from kinesight.inference.predictor import ActionPrediction, LabelPrediction, Prediction
 from kinesight.jobs.records import Problem, Status
-from kinesight.storage.catalogue import DatasetName, LabelledClip, Seconds, StoredVideo, Text
+from kinesight.storage.catalogue import (
+    DEFAULT_DATASET,
+    DatasetName,
+    LabelledClip,
+    Seconds,
+    StoredVideo,
+    Text,
+)
 from kinesight.timeline.scope import Scope, parse_zones
 from kinesight.timeline.segments import PlacedSegment, Segment, Subject
 
@@ -66,6 +73,10 @@ class SubjectRange(TimeRange):
 
     def clip_of(self, video: StoredVideo) -> Clip:
         return replace(super().clip_of(video), subject=self.subject)
+
+
+class RowQuery(SubjectRange):
+    dataset: DatasetName = DEFAULT_DATASET
 
 
 class PlacedRange(SubjectRange):

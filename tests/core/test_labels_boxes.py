@@ -194,7 +194,7 @@ a,0906,0.2,0.2,0.4,0.8,12,0
 
 
 def test_ava_keyframes_become_ranges_of_a_film_that_is_cut_to_its_labelled_part(read, tmp_path):
-    assert codes(read(AVA)) == ["unnamed_class"]
+    assert codes(read(AVA)) == ["unnamed_classes"]
     names = {12: "stand", 14: "walk", 79: "talk to (e.g., self)"}
     items = (f'label {{\n name: "{name}"\n label_id: {n}\n}}\n' for n, name in names.items())
     (tmp_path / "ava_action_list_v2.2.pbtxt").write_text("".join(items))

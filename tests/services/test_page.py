@@ -255,6 +255,35 @@ def test_ranges_are_drawn_dragged_split_deleted_and_undone(page, site, stored, n
     until(lambda: rows(site, id) == [(MARKUP, 60, 70)])
 
 
+def test_a_range_is_given_to_one_subject_and_keeps_its_boxes(page, site, stored, new_recording):
+    def saved():
+        expect(page.get_by_role("region", name="Timeline").locator(".status")).to_have_text("Saved")
+        clips = site.http.get(f"/v1/videos/{id}").json()["clips"]
+        return {(r.get("subject"), *r["labels"]): r.get("boxes") for r in clips if r["labels"]}
+
+    video = new_recording([("still", 20)], rate=5)
+    id = stored(video, dataset="pairs")
+    lines = ["path,label,start,end,subject,time,x0,y0,x1,y1"]
+    lines += [f"{video.name},walk,0,4,7,{at},{at / 10},0.2,{at / 10 + 0.2},0.8" for at in (0, 4)]
+    lines += [f"{video.name},sit,0,4,{MARKUP},,0.7,0.1,0.9,0.5"]
+    site.http.post("/v1/datasets/pairs/labels", files={"file": ("a.csv", "\n".join(lines))})
+    page.goto(f"/#/video?id={id}")
+    expect(page.locator(".boxes > div")).to_have_text([f"{MARKUP} · sit", "7 · walk"])
+
+    page.get_by_text("7 · walk").click()
+    press(page, "n", "ArrowRight", "s", "Delete")
+    seat = [0.7, 0.1, 0.9, 0.5]
+    walk = [[0, 0, 0.2, 0.2, 0.8], [1, 0.1, 0.2, 0.3, 0.8]]
+    assert saved() == {("7", "walk"): walk, (MARKUP, "sit"): [[0, *seat]]}
+    press(page, "p")
+    page.get_by_label("Whose range").select_option(MARKUP)
+    assert saved() == {(MARKUP, "walk"): [[0, *seat]], (MARKUP, "sit"): [[0, *seat]]}
+    page.get_by_label("Whose range").select_option("Whole picture")
+    assert saved() == {(None, "walk"): None, (MARKUP, "sit"): [[0, *seat]]}
+    page.set_viewport_size(PHONE)
+    assert fits_the_screen(page)
+
+
 def test_an_opened_range_stops_at_its_end_and_is_deleted_alone(page, site, stored, new_recording):
     id = stored(new_recording([("still", 70)], rate=5))
     ranges = [{"video_id": id, "start": n, "end": n + 1, "labels": ["wave"]} for n in (2, 5)]

@@ -63,7 +63,7 @@ def read_ava(grid: Grid, hints: Hints, finder: VideoFinder) -> LabelSet:
             f"The actions {listed(sorted(unnamed, key=int))} have no names: give AVA's action "
             "list with --names."
         )
-        found.warn("unnamed_class", str(grid.file), message)
+        found.warn("unnamed_classes", str(grid.file), message)
     return found
 
 

@@ -3,16 +3,18 @@
 import mimetypes
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
+from kinesight.datasets.recordings import subject_pieces
 from kinesight.errors import NotFoundError
 from kinesight.features import npz_bytes
 from kinesight_services.failures import documented
 from kinesight_services.routes.jobs import LATER, until_extracted
-from kinesight_services.schemas import TimeRange
+from kinesight_services.schemas import RowQuery, TimeRange
 from kinesight_services.service import CurrentService
 
 router = APIRouter(prefix="/v1/videos/{id}", tags=["Videos"], responses=documented(404))
@@ -34,18 +36,26 @@ def get_descriptors(
 
 
 @router.get("/thumbnail", response_class=Response)
-def get_thumbnail(
-    id: str, span: Annotated[TimeRange, Query()], service: CurrentService
-) -> Response:
-    """A JPEG from the middle of a clip that has been extracted."""
+def get_thumbnail(id: str, row: Annotated[RowQuery, Query()], service: CurrentService) -> Response:
+    """A JPEG from the middle of a clip that has been extracted. It can be a subject's row."""
     video = service.catalogue.video(id)
-    try:
-        jpeg = service.features.thumbnail(span.clip_of(video))
-    except NotFoundError:
-        raise NotFoundError(f"{video.name} has no thumbnail until it is extracted.") from None
-    return Response(
-        jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"}
-    )
+    clip = row.clip_of(video)
+    own = service.catalogue.clips(id, row.dataset) if clip.subject else []
+    pieces = [
+        piece
+        for each in own
+        for piece in subject_pieces(each.clip, video.seconds)
+        if piece.subject == clip.subject and piece.overlaps(clip, by_over=0.01)
+    ]
+    # A subject that was labelled on the page is not extracted until a training needs it.
+    for each in (*pieces[:1], clip):
+        with suppress(NotFoundError):
+            jpeg, headers = (
+                service.features.thumbnail(each),
+                {"Cache-Control": "private, max-age=600"},
+            )
+            return Response(jpeg, media_type="image/jpeg", headers=headers)
+    raise NotFoundError(f"{video.name} has no thumbnail until it is extracted.")
 
 
 @router.get("/file", response_class=Response)

@@ -87,7 +87,7 @@ def import_labels(
             raise DataError(finder.as_written(str(error))) from None
     for problem in found.problems:
         # An import replaces no label, so numbers could not be given their names by a second one.
-        if problem.severity == "fatal" or (problem.code == "unnamed_class" and not names):
+        if problem.severity == "fatal" or (problem.code == "unnamed_classes" and not names):
             raise DataError(finder.as_written(f"{problem.origin}: {problem.message}"))
     added, kept = _add_rows(service, name, found, finder, rows)
     problems = sorted(found.problems, key=lambda problem: problem.severity)

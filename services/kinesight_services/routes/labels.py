@@ -12,14 +12,10 @@ from kinesight.storage.catalogue import DEFAULT_DATASET, DatasetName, LabelledCl
 from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.labelling import Edit, blank_row, given_fields
-from kinesight_services.schemas import LabelEdit, RowChange, SubjectRange, VideoChange
+from kinesight_services.schemas import LabelEdit, RowChange, RowQuery, VideoChange
 from kinesight_services.service import CurrentService
 
 router = APIRouter(prefix="/v1", tags=["Labels and data sets"], responses=documented(404))
-
-
-class RowQuery(SubjectRange):
-    dataset: DatasetName = DEFAULT_DATASET
 
 
 @router.put("/videos/{id}/labels", responses=documented(409))

@@ -17,7 +17,7 @@ from kinesight.errors import NotFoundError
 from kinesight.features import titles
 from kinesight.overlays import write_mp4
 from kinesight.sampling.chunks import CHUNK_TICKS, chunks_touching
-from kinesight.specs.box_labels import BOX_LABELS
+from kinesight.specs.box_labels import BOX_LABELS, COCO_NAMES
 from kinesight.specs.teachers import THUMBNAILS, TeacherSpec
 from kinesight.storage.catalogue import StoredVideo
 from kinesight.video import open_video
@@ -69,6 +69,12 @@ def get_frame_rate(id: str, service: CurrentService) -> Response:
         times = [frame.seconds for frame in islice(video.frames(), _FRAMES_TIMED)]
     rate = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else TICKS_PER_SECOND
     return JSONResponse({"frame_rate": rate}, headers=_KEEP_AWHILE)
+
+
+@router.get("/subject-kinds", include_in_schema=False)
+def get_subject_kinds() -> Response:
+    """The classes that a timeline can follow."""
+    return JSONResponse({"kinds": sorted(filter(None, COCO_NAMES))}, headers=_KEEP_AWHILE)
 
 
 @router.get("/overlays", include_in_schema=False)

@@ -2,25 +2,31 @@
 
 import { address } from "./api.js";
 import { element, hint, setText } from "./dom.js";
-import { span } from "./text.js";
+import { subjectTitle } from "./subjects.js";
+import { joined, span } from "./text.js";
 
 /** Its `describe` sets the parts that can change. */
-export function clipCard({ video_id: id, name, start, end, dataset }, ...extras) {
+export function clipCard({ video_id: id, name, start, end, dataset, subject }, ...extras) {
   const [badge, note] = [element("span.badge"), element("span.hint")];
   const picture = element("span.thumbnail", {}, badge);
   const link = element(
     "a",
-    { href: address("#/video", { id, start, end, dataset }), title: name },
+    { href: address("#/video", { id, start, end, dataset, subject }), title: name },
     picture,
     element("span.name", {}, name.split("/").pop()),
     note,
   );
+  const whose = subject && { dataset, subject };
   const card = element("li.card", {}, link, extras);
-  card.describe = ({ tag = "", text = span({ start, end }), extracted = true }) => {
+  card.describe = ({
+    tag = "",
+    text = joined(span({ start, end }), subject && subjectTitle(subject)),
+    extracted = true,
+  }) => {
     setText(badge, tag ?? "");
     setText(note, text);
     if (extracted && picture.firstChild === badge)
-      picture.prepend(thumbnail(address(`v1/videos/${id}/thumbnail`, { start, end })));
+      picture.prepend(thumbnail(address(`v1/videos/${id}/thumbnail`, { start, end, ...whose })));
     return card;
   };
   return card;

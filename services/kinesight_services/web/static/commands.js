@@ -18,6 +18,7 @@ export function commandsOf(editor) {
   const visit = (items, step) => () => editor.visit(editor.neighbour(items(), step));
   const [labelled, suggested] = [() => ranges.all, () => editor.segments];
   const hasSegments = () => editor.segments.length > 0;
+  const hasSubjects = () => editor.subjects.names.length > 0;
   const edge = (name) => () => editor.moveEdge(name, player.time);
   const replay = () => player.cue(editor.selected, { play: true });
   return [
@@ -34,6 +35,8 @@ export function commandsOf(editor) {
     command(["N"], "Next range", visit(labelled, 1)),
     command(["J"], "Previous segment of the model", visit(suggested, -1), hasSegments),
     command(["K"], "Next segment of the model", visit(suggested, 1), hasSegments),
+    command(["["], "Previous subject", () => editor.chooseNeighbour(-1), hasSubjects),
+    command(["]", "L"], "Next subject", () => editor.chooseNeighbour(1), hasSubjects),
     command(["Escape"], "Select nothing", () => editor.escape()),
     command(
       ["A"],

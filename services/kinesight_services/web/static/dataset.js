@@ -137,8 +137,8 @@ export async function datasetView({ name, label, show, named = "" }, view) {
   ];
 }
 
-const keyOf = ({ video_id, start, end, is_recording }) =>
-  is_recording ? video_id : `${video_id} ${start ?? 0} ${end}`;
+const keyOf = ({ video_id, start, end, subject, is_recording }) =>
+  is_recording ? video_id : `${video_id} ${start ?? 0} ${end} ${subject ?? ""}`;
 
 function aboutRecording({ seconds, ranges, fully_labelled, split }) {
   const state = fully_labelled ? "fully labelled" : ranges ? "partly labelled" : "not labelled";
@@ -147,7 +147,7 @@ function aboutRecording({ seconds, ranges, fully_labelled, split }) {
 }
 
 function bulkActions(name, selection) {
-  const rowOf = ({ video_id, start, end }) => ({ video_id, start, end });
+  const rowOf = ({ video_id, start, end, subject }) => ({ video_id, start, end, subject });
   const videoPath = ({ video_id }) => `${datasetPath(name)}/videos/${video_id}`;
 
   async function relabel(items, label) {

@@ -3,6 +3,7 @@
 import { addClass, classesOf, wasAdded } from "./classes.js";
 import { Lanes } from "./lanes.js";
 import { overlap } from "./ranges.js";
+import { Subjects } from "./subjects.js";
 
 // Classes beyond these get a lane once the video has a range of them.
 const LANES_ALWAYS_SHOWN = 12;
@@ -11,24 +12,39 @@ const LONGEST_FIRST_VIEW_SECONDS = 240;
 const SAME_TIME_SECONDS = 0.07;
 const SHORTEST_SECONDS = 0.02;
 
+const isOf = (subject) => (item) => (item.subject ?? null) === subject;
+
 export class Editor extends EventTarget {
   // A range, one of the model's segments, or a moment that a link points at.
   selected = null;
-  segments = [];
+  subjects = new Subjects();
+  // The subject whose ranges the classes' lanes show and are given, or null for the whole picture.
+  subject = null;
   classes = [];
   // A range that a class's key has begun, and that grows with the playhead.
   open = null;
+  #timeline = { segments: [] };
 
   constructor(video, player, ranges) {
     super();
     Object.assign(this, { video, player, ranges, lanes: new Lanes(video.seconds) });
     this.lanes.showFrom(0, LONGEST_FIRST_VIEW_SECONDS);
-    for (const type of ["load", "change"]) ranges.addEventListener(type, () => this.#update());
+    ranges.addEventListener("change", () => this.#update());
+    ranges.addEventListener("load", () => this.suggest(this.#timeline));
     player.addEventListener("time", () => {
       this.lanes.follow(player.time);
       if (this.open) this.#showOpenRange();
     });
     this.#update();
+  }
+
+  get segments() {
+    return this.subjects.segments;
+  }
+
+  /** Those of these ranges or segments that are the chosen subject's. */
+  own(items) {
+    return items.filter(isOf(this.subject));
   }
 
   isRange(item) {
@@ -51,9 +67,29 @@ export class Editor extends EventTarget {
     return !this.open && this.player.time >= start - slack && this.player.time <= end + slack;
   }
 
-  suggest(segments) {
-    this.segments = segments;
+  suggest(timeline) {
+    this.#timeline = timeline;
+    this.subjects.ranges = this.ranges.all;
+    this.subjects.suggest(timeline);
     this.#update();
+  }
+
+  choose(subject) {
+    this.subject = subject;
+    this.escape();
+  }
+
+  /** The next subject, or with `step` -1 the one before. The playhead goes to where it is in view. */
+  chooseNeighbour(step) {
+    const names = [null, ...this.subjects.names];
+    this.choose(names.at((names.indexOf(this.subject) + step) % names.length));
+    this.showSubject();
+  }
+
+  showSubject() {
+    if (this.subject === null || this.subjects.boxAt(this.subject, this.player.time)) return;
+    const start = this.subjects.extent(this.subject)?.start ?? this.own(this.ranges.all)[0]?.start;
+    this.player.seek(start + SAME_TIME_SECONDS);
   }
 
   addClass(label) {
@@ -63,13 +99,15 @@ export class Editor extends EventTarget {
 
   select(item) {
     this.selected = item;
+    if (item && !item.isMoment) this.subject = item.subject ?? null;
     this.#update();
   }
 
   /** Selects the range with these times, or else just the moment. */
-  pointAt({ start, end }) {
+  pointAt({ start, end, subject }) {
     const near = (a, b) => Math.abs(a - b) <= SAME_TIME_SECONDS;
-    const range = this.ranges.all.find((each) => near(each.start, start) && near(each.end, end));
+    this.subject = subject ?? null;
+    const range = this.own(this.ranges.all).find((r) => near(r.start, start) && near(r.end, end));
     const seconds = Math.max(30, 4 * (end - start));
     this.lanes.showFrom((start + end - seconds) / 2, seconds);
     this.visit(range ?? { start, end, isMoment: true });
@@ -82,7 +120,8 @@ export class Editor extends EventTarget {
   }
 
   /** The next item after the selected one or the playhead, or with `step` -1 the one before. */
-  neighbour(items, step) {
+  neighbour(all, step) {
+    const items = this.own(all).length ? this.own(all) : all;
     const at = this.keysRelabel ? items.indexOf(this.selected) : -1;
     if (at >= 0) return items[at + step];
     const { time } = this.player;
@@ -90,7 +129,8 @@ export class Editor extends EventTarget {
   }
 
   /** Puts a range in place of another, of a segment or of nothing. */
-  replace(old, range) {
+  replace(old, wanted) {
+    const range = this.#placed(wanted);
     const label = this.#spelling(range.label) ?? range.label;
     const isForeign = this.isSuggested(old) && range.label === old.label && !this.canAccept(old);
     const isLongEnough = range.end - range.start >= SHORTEST_SECONDS;
@@ -100,7 +140,7 @@ export class Editor extends EventTarget {
 
   pressClass(label) {
     if (this.keysRelabel) return this.replace(this.selected, { ...this.selected, label });
-    const ended = this.open && this.#openRange();
+    const ended = this.open && this.#placed(this.#openRange());
     this.open = ended?.label === label ? null : { label, start: this.player.time };
     if (ended && ended.end - ended.start >= SHORTEST_SECONDS) this.ranges.edit([], [ended]);
     this.select(null);
@@ -120,7 +160,7 @@ export class Editor extends EventTarget {
   get splittable() {
     const { time } = this.player;
     const holds = (r) => r.start + SHORTEST_SECONDS < time && time < r.end - SHORTEST_SECONDS;
-    const held = this.ranges.all.filter(holds);
+    const held = this.own(this.ranges.all).filter(holds);
     return held.includes(this.selected) ? this.selected : held.at(-1);
   }
 
@@ -130,7 +170,7 @@ export class Editor extends EventTarget {
       { ...range, end: time },
       { ...range, start: time },
     ];
-    this.select(this.ranges.edit([range], halves)[1]);
+    this.select(this.ranges.edit([range], halves.map(this.#placed))[1]);
   }
 
   remove() {
@@ -139,7 +179,7 @@ export class Editor extends EventTarget {
 
   /** Goes on to the next segment, so that a run of them takes one key each. */
   accept() {
-    const next = this.openSegments.find((segment) => segment.start > this.selected.start);
+    const next = this.own(this.openSegments).find(({ start }) => start > this.selected.start);
     this.replace(this.selected, this.selected);
     this.visit(next);
   }
@@ -148,15 +188,20 @@ export class Editor extends EventTarget {
   get openSegments() {
     const labelled = this.ranges.all.filter((range) => range.label !== null);
     const isTaken = (segment) => (range) =>
-      overlap(range, segment) > 0.1 * (segment.end - segment.start);
+      isOf(segment.subject)(range) && overlap(range, segment) > 0.1 * (segment.end - segment.start);
     return this.segments.filter((segment) => !labelled.some(isTaken(segment)));
   }
 
   acceptAll() {
     const known = this.openSegments.filter((segment) => this.#spelling(segment.label));
     const spelt = known.map((segment) => ({ ...segment, label: this.#spelling(segment.label) }));
-    if (spelt.length) this.ranges.edit([], spelt);
+    if (spelt.length) this.ranges.edit([], spelt.map(this.#placed));
   }
+
+  #placed = (range) => {
+    const subject = range.subject === undefined ? this.subject : range.subject;
+    return this.subjects.placed({ ...range, subject });
+  };
 
   #spelling(label) {
     return this.classes.find((each) => each.label.toLowerCase() === label?.toLowerCase())?.label;
@@ -176,6 +221,9 @@ export class Editor extends EventTarget {
   #update() {
     const { all, dataset, summary } = this.ranges;
     const byLabel = Map.groupBy(all, (range) => range.label);
+    this.subjects.ranges = all;
+    const { names } = this.subjects;
+    if (!names.includes(this.subject)) this.subject = null;
     const labels = [...Object.keys(summary.labels), ...byLabel.keys()];
     labels.sort((a, b) => (a === summary.background) - (b === summary.background));
     this.classes = classesOf(
@@ -196,11 +244,20 @@ export class Editor extends EventTarget {
       selected: this.selected,
       colours: new Map(this.classes.map(({ label, colour }) => [label, colour])),
       lanes: [
-        { isModel: true, ranges: this.segments },
+        { isModel: true, ranges: this.own(this.segments) },
         ...lanes.map((lane) => ({
           ...lane,
           isModel: false,
-          ranges: byLabel.get(lane.label) ?? [],
+          ranges: this.own(byLabel.get(lane.label) ?? []),
+        })),
+        ...(names.length ? [null, ...names] : []).map((subject) => ({
+          subject,
+          isModel: true,
+          isSubject: true,
+          isChosen: subject === this.subject,
+          extent: this.subjects.extent(subject),
+          ranges: this.segments.filter(isOf(subject)),
+          labelled: all.filter(isOf(subject)),
         })),
       ],
     });

@@ -14,7 +14,8 @@ export function watchGestures(editor) {
     const { lane, time } = lanes.at(event);
     const grip = (GRIP[event.pointerType] ?? GRIP.mouse) / lanes.pixelsPerSecond;
     const distance = ({ start, end }) => Math.max(start - time, time - end, 0);
-    const near = lane?.ranges.filter((range) => distance(range) <= grip) ?? [];
+    const shown = (lane?.ranges.length ? lane.ranges : lane?.labelled) ?? [];
+    const near = shown.filter((range) => distance(range) <= grip);
     near.sort((a, b) => distance(a) - distance(b) || a.end - a.start - (b.end - b.start));
     const [range] = near;
     if (!range) return {};
@@ -25,7 +26,7 @@ export function watchGestures(editor) {
 
   /** Edges stick to those of other ranges, and to where the playhead was. */
   function snapper(ignored) {
-    const others = editor.ranges.all.filter((range) => range !== ignored);
+    const others = editor.own(editor.ranges.all).filter((range) => range !== ignored);
     const stops = [player.time, ...others.flatMap(({ start, end }) => [start, end])];
     return (time) => {
       const nearest = stops.reduce((a, b) => (Math.abs(b - time) < Math.abs(a - time) ? b : a));
@@ -87,6 +88,9 @@ export function watchGestures(editor) {
   canvas.onpointerdown = (event) => {
     if (event.button || !event.isPrimary) return;
     canvas.setPointerCapture(event.pointerId);
+    const pressed = lanes.at(event);
+    // Choosing a subject makes the lanes anew.
+    if (pressed.lane?.isSubject) editor.choose(pressed.lane.subject);
     const from = lanes.at(event);
     gesture = from.lane ? dragRange(event, from) : { move: steering[from.part] };
     gesture.move(event);

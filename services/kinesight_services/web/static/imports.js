@@ -1,20 +1,20 @@
 // Sending a label file to a data set, and saying what was read from it.
 
 import { announceChange, datasetPath, upload } from "./api.js";
-import { element, hint, problem, textForm, waiting } from "./dom.js";
+import { element, field, hint, problem, textForm, waiting } from "./dom.js";
 import { notify } from "./notices.js";
 import { count } from "./text.js";
 
-export const isLabelFile = ({ name }) => /\.(csv|tsv|json|eaf|boris|xls[xm]?|ods)$/i.test(name);
+export const isLabelFile = ({ name }) => /\.(csv|tsv|json|eaf|xml|boris|xls[xm]?|ods)$/i.test(name);
 
-export async function importLabels(file, dataset, frame_rate) {
+export async function importLabels(file, dataset, given = {}) {
   const say = (...content) => notify(file, content);
   if (!dataset)
     return say(problem({ message: `Drop ${file.name} on the data set that it labels.` }));
   say(waiting(`Reading ${file.name}`));
   try {
     const path = `${datasetPath(dataset)}/labels`;
-    const { added, kept, left_out, problems } = await upload(path, { frame_rate, file }, () => {});
+    const { added, kept, left_out, problems } = await upload(path, { ...given, file }, () => {});
     const notes = element(
       "details",
       {},
@@ -30,11 +30,21 @@ export async function importLabels(file, dataset, frame_rate) {
     announceChange();
   } catch (error) {
     if (error.code === "not_found") error.message = `Drop the videos first, and then ${file.name}.`;
-    say(problem(error), error.message.includes("--frame-rate") && rateForm(file, dataset));
+    const again = (more) => importLabels(file, dataset, { ...given, ...more });
+    say(
+      problem(error),
+      error.message.includes("--frame-rate") && rateForm(again),
+      error.message.includes("--names") && namesField(again),
+    );
   }
 }
 
-function rateForm(file, dataset) {
+function namesField(again) {
+  const onchange = async ({ target }) => again({ names: await target.files[0].text() });
+  return field("The list of actions", element("input", { type: "file", onchange }));
+}
+
+function rateForm(again) {
   const title = "Frames a second";
   const input = element("input", {
     type: "number",
@@ -42,5 +52,5 @@ function rateForm(file, dataset) {
     placeholder: title,
     "aria-label": title,
   });
-  return textForm(input, "Read it", (rate) => importLabels(file, dataset, rate));
+  return textForm(input, "Read it", (frame_rate) => again({ frame_rate }));
 }

@@ -55,7 +55,7 @@ export const changeRows = (dataset, changes) =>
   send("PATCH", `${datasetPath(dataset)}/clips`, { changes });
 
 /** Saves each change to one row of a data set. */
-export function labelForm({ dataset, video_id, name, start, end }, onSaved) {
+export function labelForm({ dataset, video_id, name, start, end, subject }, onSaved) {
   // The labels last seen on the server, which refuses a change if it has others by now.
   let [seen, unsaved, saving] = [[], null, Promise.resolve()];
   const status = saveStatus();
@@ -66,7 +66,7 @@ export function labelForm({ dataset, video_id, name, start, end }, onSaved) {
     saving = saving.then(async () => {
       try {
         const expected_labels = overwrite ? undefined : seen;
-        await changeRows(dataset, [{ video_id, start, end, labels, expected_labels }]);
+        await changeRows(dataset, [{ video_id, start, end, subject, labels, expected_labels }]);
         seen = labels;
         if (unsaved === labels) unsaved = null;
         status.saved();

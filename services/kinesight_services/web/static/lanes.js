@@ -1,5 +1,5 @@
-// Paints the timeline: an overview, a time axis, and a lane for the model and for each class.
-// It is one canvas, as thousands of elements could not be zoomed smoothly.
+// Paints the timeline: an overview, a time axis, and a lane for the model, for each class and for
+// each subject. It is one canvas, as thousands of elements could not be zoomed smoothly.
 
 import { element } from "./dom.js";
 import { clock } from "./text.js";
@@ -8,6 +8,7 @@ import { clock } from "./text.js";
 const OVERVIEW = 12;
 const AXIS = 24;
 const LANE = 28;
+const STRIP = 5;
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const LEAST_TICK_GAP = 70;
 const SHORTEST_VIEW_SECONDS = 1;
@@ -20,6 +21,7 @@ export class Lanes {
   // The seconds on show.
   start = 0;
   // Each is { label, ranges }. The model's lane has `isModel`, and ranges of any label.
+  // So has a subject's, which also has its `labelled` ranges and the `extent` of its time in view.
   lanes = [];
   colours = new Map();
   selected = null;
@@ -112,11 +114,12 @@ export class Lanes {
     const { range: draft, instead } = this.draft ?? {};
     for (const [number, lane] of this.lanes.entries()) {
       const top = OVERVIEW + AXIS + LANE * number;
+      if (lane.isSubject) this.#paintSubject(context, lane, top, ink);
       for (const range of lane.ranges) {
-        if (range !== instead) this.#paintRange(context, range, top, lane.isModel);
+        if (range !== instead) this.#paintRange(context, range, top, lane);
       }
       if (draft && !lane.isModel && draft.label === lane.label)
-        this.#paintRange(context, draft, top);
+        this.#paintRange(context, draft, top, lane);
     }
     // A stretch that is only pointed at, such as a search hit, belongs to no lane.
     if (this.selected?.isMoment) {
@@ -162,7 +165,25 @@ export class Lanes {
       );
   }
 
-  #paintRange(context, range, top, isModel) {
+  /** Its labelled ranges lie under the model's segments, or fill the lane if there are none. */
+  #paintSubject(context, { isChosen, extent, labelled, ranges }, top, ink) {
+    const bar = ({ start, end }, y, height) =>
+      context.fillRect(this.#x(start), y, Math.max(1, this.#x(end) - this.#x(start) - 1), height);
+    Object.assign(context, { fillStyle: ink, globalAlpha: 0.1 });
+    if (isChosen) context.fillRect(0, top + 1, this.#width, LANE - 2);
+    if (extent) bar(extent, top + 3, LANE - 6 - STRIP);
+    for (const range of labelled) {
+      Object.assign(context, {
+        fillStyle: this.colours.get(range.label) ?? NEUTRAL,
+        globalAlpha: 1,
+      });
+      if (ranges.length) bar(range, top + LANE - 2 - STRIP, STRIP);
+      else this.#paintRange(context, range, top, { isSubject: true });
+    }
+  }
+
+  #paintRange(context, range, top, { isModel, isSubject }) {
+    const height = LANE - 6 - (isModel && isSubject ? STRIP : 0);
     const [left, right] = [Math.max(-8, this.#x(range.start)), this.#x(range.end)];
     if (right < 0 || left > this.#width) return;
     // A pixel is left free, so that ranges which touch can be told apart.
@@ -170,18 +191,18 @@ export class Lanes {
     const isMarked = range === this.selected || range === this.draft?.range;
     context.globalAlpha = isModel ? 0.55 : 1;
     context.fillStyle = this.colours.get(range.label) ?? NEUTRAL;
-    if (width < 5 && !isMarked) return context.fillRect(left, top + 3, width, LANE - 6);
+    if (width < 5 && !isMarked) return context.fillRect(left, top + 3, width, height);
     context.beginPath();
-    context.roundRect(left, top + 3, width, LANE - 6, 4);
+    context.roundRect(left, top + 3, width, height, 4);
     context.fill();
     context.globalAlpha = 1;
     context.lineWidth = 2;
     if (isMarked) context.stroke();
-    if (!isModel || width < 24) return;
+    if (!(isModel || isSubject) || width < 24) return;
     context.save();
     context.clip();
     context.fillStyle = context.strokeStyle;
-    context.fillText(range.label, Math.max(0, left) + 5, top + LANE / 2 + 1);
+    context.fillText(range.label ?? "", Math.max(0, left) + 5, top + 4 + height / 2);
     context.restore();
   }
 }

@@ -13,6 +13,7 @@ export const overlap = (a, b) => Math.min(a.end, b.end) - Math.max(a.start, b.st
 /** Sends "load" for another data set, "change" for an edit, and "save" as saving ends or fails. */
 export class Ranges extends EventTarget {
   // Each is { start, end, label }, with a null label for an unlabelled one. None is ever changed.
+  // One that belongs to a `subject` also has that subject's `boxes`.
   all = [];
   dataset = "";
   summary = { labels: {} };
@@ -47,8 +48,8 @@ export class Ranges extends EventTarget {
     return !this.#changes(this.#rows()).length;
   }
 
-  isWhole({ start, end }) {
-    return start === 0 && end === this.#video.seconds;
+  isWhole({ start, end, subject }) {
+    return !subject && start === 0 && end === this.#video.seconds;
   }
 
   /** Drops whatever is not saved, and resolves to the ranges that it replaces. `clips` spares
@@ -73,7 +74,7 @@ export class Ranges extends EventTarget {
       Boolean(background && rows.length) && (!whole || String(whole.labels) === background);
     const labelsOf = (row) => (row.labels.length || row === whole ? row.labels : [null]);
     this.all = rows
-      .flatMap((row) => labelsOf(row).map((label) => ({ ...timesAndSide(row), label })))
+      .flatMap((row) => labelsOf(row).map((label) => ({ ...placeAndSide(row), label })))
       .sort(byTime);
     this.#saved = new Map(rows.map((row) => [keyOf(row), row]));
     [this.#done, this.#undone, this.#unconfirmed, this.error] = [[], [], null, null];
@@ -87,7 +88,7 @@ export class Ranges extends EventTarget {
     const gone = new Set(removed);
     const { split, group } = this.#saved.values().next().value ?? {};
     const fresh = added
-      .map((range) => ({ split, group, ...timesAndSide(range), label: range.label }))
+      .map((range) => ({ split, group, ...placeAndSide(range), label: range.label }))
       .map((range) => ({ ...range, start: this.#kept(range.start), end: this.#kept(range.end) }))
       .filter((range) => range.end > range.start);
     // Two labels on the same seconds would make the whole data set one of several labels a clip.
@@ -149,7 +150,7 @@ export class Ranges extends EventTarget {
     const rows = new Map();
     for (const range of this.all) {
       const key = keyOf(range);
-      if (!rows.has(key)) rows.set(key, { ...timesAndSide(range), labels: [] });
+      if (!rows.has(key)) rows.set(key, { ...placeAndSide(range), labels: [] });
       const { labels } = rows.get(key);
       if (range.label !== null && !labels.includes(range.label)) labels.push(range.label);
     }
@@ -165,19 +166,21 @@ export class Ranges extends EventTarget {
   /** Removals come last, so that a save that is cut short loses no range. */
   #changes(rows) {
     const changes = [];
-    const change = ({ start, end }, known, fields) => {
+    const change = ({ start, end, subject }, known, fields) => {
       const expected_labels = known?.labels ?? [];
       changes.push({
         video_id: this.#video.id,
         start: start || null,
         end,
+        subject,
         expected_labels,
         ...fields,
       });
     };
     for (const [key, row] of rows) {
-      const [known, { labels, split, group }] = [this.#saved.get(key), row];
-      if (!known) change(row, known, { labels, split, group });
+      const [known, { labels, split, group, boxes }] = [this.#saved.get(key), row];
+      if (!known) change(row, known, { labels, split, group, boxes });
+      else if (known.boxes !== boxes) change(known, known, { labels, boxes });
       else if (String(known.labels) !== String(labels)) change(known, known, { labels });
     }
     for (const [key, row] of this.#saved) if (!rows.has(key)) change(row, row, { remove: true });
@@ -207,8 +210,10 @@ export class Ranges extends EventTarget {
 }
 
 const milliseconds = (seconds) => Math.max(0, Math.round(1000 * seconds) / 1000);
-const keyOf = ({ start, end }) => `${milliseconds(start)} ${milliseconds(end)}`;
+const keyOf = ({ start, end, subject }) =>
+  `${milliseconds(start)} ${milliseconds(end)} ${subject ?? ""}`;
 
-function timesAndSide({ start, end, split, group }) {
-  return { start, end, ...(split && { split }), ...(group && { group }) };
+function placeAndSide({ start, end, split, group, subject, boxes }) {
+  const side = { ...(split && { split }), ...(group && { group }) };
+  return { start, end, ...side, ...(subject && { subject, boxes }) };
 }

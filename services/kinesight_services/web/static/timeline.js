@@ -1,10 +1,11 @@
 // The timeline panel: the editor's lanes, with its buttons and the fields of what is selected.
 
-import { address, json } from "./api.js";
+import { json } from "./api.js";
 import { commandsOf, keyList, listenToKeys } from "./commands.js";
 import { button, element, fill, fillWhenReady, hint, setText, textForm } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 import { KeyedList } from "./lists.js";
+import { subjectTitle } from "./subjects.js";
 import { clock, joined, percent, span } from "./text.js";
 
 // The timeline of a longer video is left to a worker, so that it holds up no other request.
@@ -12,12 +13,12 @@ const INLINE_SECONDS = 10;
 // A model that does not know the data set's classes watches a longer video only if it is asked to.
 const UNASKED_SECONDS = 60;
 
-export function timelinePanel(editor, status, signal) {
+export function timelinePanel(editor, scope, status, signal) {
   const commands = commandsOf(editor);
   const names = new KeyedList(
     element("div.names"),
-    (lane) => lane.label,
-    (lane) => laneName(editor, lane),
+    (lane) => (lane.isSubject ? JSON.stringify([lane.subject]) : lane.label && `:${lane.label}`),
+    (lane) => (lane.isSubject ? subjectName : laneName)(editor, lane),
   );
   const buttons = (place) => commands.filter((c) => c.place === place).map(commandButton);
   const [top, onSelection] = [buttons("top"), buttons("selection")];
@@ -40,7 +41,7 @@ export function timelinePanel(editor, status, signal) {
       "div.heading",
       {},
       textForm(input, "Add", (label) => editor.addClass(label)),
-      suggestions(editor, signal),
+      suggestions(editor, scope, signal),
     ),
     keyList(commands),
   );
@@ -74,7 +75,12 @@ function commandButton({ keys, title, run, when }) {
 }
 
 function laneName(editor, { label, isModel }) {
-  if (isModel || label === null) return element("span.hint", {}, isModel ? "Model" : "No label");
+  if (isModel) {
+    const name = element("span.hint.name");
+    name.update = () => setText(name, joined("Model", editor.subject));
+    return name;
+  }
+  if (label === null) return element("span.hint", {}, "No label");
   const key = element("kbd");
   const node = button([key, element("span.name", {}, label)], () => editor.pressClass(label));
   node.title = node.ariaLabel = label;
@@ -83,6 +89,18 @@ function laneName(editor, { label, isModel }) {
     key.style.background = lane.colour;
     node.ariaPressed = String(editor.open?.label === label);
   };
+  return node;
+}
+
+function subjectName(editor, { subject }) {
+  const title = subjectTitle(subject);
+  const node = button(element("span.name", {}, title), () => {
+    editor.choose(subject);
+    editor.showSubject();
+  });
+  node.title = title;
+  node.classList.add("subject");
+  node.update = (lane) => (node.ariaPressed = String(lane.isChosen));
   return node;
 }
 
@@ -102,9 +120,21 @@ function selectionFields(editor) {
     start: seconds("start", "Start in seconds"),
     end: seconds("end", "End in seconds"),
   };
+  const onchange = () =>
+    editor.replace(editor.selected, { ...editor.selected, subject: whose.value || null });
+  const whose = element("select", { "aria-label": "Whose range", title: "Whose range", onchange });
   const line = element("p.hint", { role: "status" });
 
   function update() {
+    const names = [null, ...editor.subjects.names];
+    if (String(names) !== String([...whose.options].map(({ value }) => value)))
+      fill(
+        whose,
+        names.map((name) => new Option(subjectTitle(name), name ?? "")),
+      );
+    whose.value = editor.subject ?? "";
+    whose.hidden = names.length === 1;
+    whose.disabled = !editor.isRange(editor.selected);
     for (const [edge, input] of Object.entries(times)) {
       input.disabled = !editor.isRange(editor.selected);
       if (input !== document.activeElement) input.value = editor.selected?.[edge].toFixed(3) ?? "";
@@ -112,24 +142,44 @@ function selectionFields(editor) {
   }
 
   const explain = () => setText(line, explanation(editor));
-  return { line, fields: [times.start, times.end], update, explain };
+  return { line, fields: [times.start, times.end, whose], update, explain };
 }
 
 function explanation(editor) {
   const { selected, open, classes } = editor;
   if (!classes.length) return "Add a class, and then drag along its lane.";
   if (open) return `“${open.label}” has begun. Its key ends it, and another class's key goes on.`;
-  if (!selected) return "Drag along a lane, or press a class's key at the start and at the end.";
+  const extent = editor.subjects.extent(editor.subject);
+  const who = editor.subjects.names.length > 0 && subjectTitle(editor.subject);
+  const how = "Drag along a lane, or press a class's key at the start and at the end.";
+  if (!selected) return joined(who, extent && `in view ${span(extent)}`, how);
   const what = selected.isMoment ? "This moment" : (selected.label ?? "No label");
   const score = editor.isSuggested(selected) && `the model, ${percent(selected.score)}`;
-  return joined(what, span(selected), score, editor.keysRelabel && "a class's key labels it");
+  const zones =
+    selected.zones?.length &&
+    !editor.subjects.isZone(editor.subject) &&
+    `in ${selected.zones.join(", ")}`;
+  return joined(
+    who,
+    what,
+    span(selected),
+    zones,
+    score,
+    editor.keysRelabel && "a class's key labels it",
+  );
 }
 
 /** Loads the segments of the data set's model, or else of the live one. */
-function suggestions(editor, signal) {
+function suggestions(editor, scope, signal) {
   const { video, ranges } = editor;
   const [node, path] = [element("div.row.wrap"), `videos/${video.id}/predictions`];
   let wanted;
+  // A `zone` can be given several times.
+  function addressOf(query, more) {
+    const parameters = new URLSearchParams(query);
+    for (const each of Object.entries(more)) parameters.set(...each);
+    return `${path}?${parameters}`;
+  }
 
   async function load(say) {
     const query = wanted;
@@ -139,15 +189,17 @@ function suggestions(editor, signal) {
           ? "The model is waiting its turn"
           : `The model is watching: ${percent(progress)}`,
       );
-    const asJob = { ...query, as_job: video.seconds > INLINE_SECONDS };
-    const { segments, model, unknown_seconds } = await json(path, asJob, { signal, onProgress });
+    const asJob = addressOf(query, { as_job: video.seconds > INLINE_SECONDS });
+    const timeline = await json(asJob, {}, { signal, onProgress });
     if (wanted !== query) return;
-    editor.suggest(segments);
+    const { segments, model, unknown_seconds, subjects } = timeline;
+    editor.suggest({ ...timeline, zones: Object.fromEntries(scope.subjects ? [] : scope.zones) });
+    if (scope.subjects && !subjects.length) return hint("The model finds nobody to follow.");
     const unknown =
       unknown_seconds >= 1 && hint(`${clock(unknown_seconds, 0)} shows none of its classes.`);
     if (!segments.length) return [hint("The model finds no action in this video."), unknown];
     const download = (format, text) => {
-      const href = address(`v1/${path}`, { ...query, model, format });
+      const href = `v1/${addressOf(query, { model, format })}`;
       return element(
         "a",
         { href, download: `${video.name}.${format.replace("summary", "totals.csv")}` },
@@ -163,13 +215,16 @@ function suggestions(editor, signal) {
   }
 
   function reload() {
-    if (wanted && wanted.model === ranges.summary.model) return;
-    wanted = { timeline: true, model: ranges.summary.model };
-    editor.suggest([]);
+    const { model } = ranges.summary;
+    const query = [["timeline", true], ...(model ? [["model", model]] : []), ...scope.query];
+    if (String(wanted) === String(query)) return;
+    wanted = query;
+    editor.suggest({ segments: [] });
     const watch = () => fillWhenReady(node, "The model is watching", load);
-    if (wanted.model || video.seconds <= UNASKED_SECONDS) watch();
+    if (model || scope.isSet || video.seconds <= UNASKED_SECONDS) watch();
     else fill(node, button("Show the live model's timeline", watch));
   }
   ranges.addEventListener("load", reload);
+  scope.addEventListener("change", reload);
   return node;
 }

@@ -1,6 +1,7 @@
 // One video or a range of it: the player and timeline, with labels, predictions and similar clips.
 
 import { allPages, isUnderWay, json, orElse, pause, send } from "./api.js";
+import { showBoxes } from "./boxes.js";
 import { foundGrid } from "./cards.js";
 import {
   button,
@@ -20,6 +21,7 @@ import { notifyBriefly, reporting } from "./notices.js";
 import { overlays } from "./overlays.js";
 import { Player } from "./player.js";
 import { Ranges } from "./ranges.js";
+import { Scope, scopeControls } from "./scope.js";
 import { clock, count, joined, span } from "./text.js";
 import { timelinePanel } from "./timeline.js";
 
@@ -27,7 +29,7 @@ import { timelinePanel } from "./timeline.js";
 const LONGEST_PREDICTED_SECONDS = 60;
 const LONGEST_CLIP_SECONDS = 15;
 
-export async function videoView({ id, start, end, dataset }, view) {
+export async function videoView({ id, start, end, dataset, subject }, view) {
   view.isKept = false;
   const { signal } = view;
   const path = `videos/${encodeURIComponent(id)}`;
@@ -46,6 +48,9 @@ export async function videoView({ id, start, end, dataset }, view) {
   const [player, ranges] = [new Player(video, signal), new Ranges(video)];
   const editor = new Editor(video, player, ranges);
   const layers = overlays(video.id, player, signal);
+  const scope = new Scope(video);
+  const scopes = scopeControls(scope, player, signal);
+  showBoxes(editor);
   const similar = similarClips(path, range, signal);
   const onExtracted = () => {
     layers.refresh();
@@ -69,8 +74,14 @@ export async function videoView({ id, start, end, dataset }, view) {
     element(
       video.seconds > LONGEST_CLIP_SECONDS ? "div.watch.recording" : "div.watch",
       { tabindex: -1, onclick: releaseFocus },
-      element("section.panel", { "aria-label": "Player" }, player.node, layers.node),
-      timelinePanel(editor, savingLine(video, ranges, signal), signal),
+      element(
+        "section.panel",
+        { "aria-label": "Player" },
+        player.node,
+        element("div.heading", {}, layers.node, scopes.choices),
+        scopes.zones,
+      ),
+      timelinePanel(editor, scope, savingLine(video, ranges, signal), signal),
       element(
         "div.column",
         {},
@@ -84,7 +95,7 @@ export async function videoView({ id, start, end, dataset }, view) {
   // Among several data sets none is guessed, so that no label lands in the wrong one.
   const only = datasets.length > 1 ? "" : (datasets[0]?.name ?? "default");
   await ranges.load(dataset ?? video.clips[0]?.dataset ?? only, video.clips);
-  if (isRange) editor.pointAt(stretch);
+  if (isRange) editor.pointAt({ ...stretch, subject });
   return nodes;
 }
 
