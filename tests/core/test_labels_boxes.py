@@ -207,6 +207,8 @@ def test_ava_keyframes_become_ranges_of_a_film_that_is_cut_to_its_labelled_part(
     ]
     assert labels.rows[0].boxes == ((2, *LEFT), (3, 0.2, 0.2, 0.4, 0.8))
     assert (labels.task, labels.problems) == ("multi", [])
+    untidy = read(AVA.replace("0.1", "n/a", 1).replace("\n", ",\n"))
+    assert (codes(untidy), ranges(untidy)[0]) == (["bad_row"], ("0", names[79], 1.5, 2.5))
     assert ranges(read(AVA.replace(",090", ",")))[0][2:] == (1.5, 3.5)
 
 

@@ -30,7 +30,9 @@ def is_ava(grid: Grid) -> bool:
             return True
         if not any(cells[2:]):
             continue
-        return 7 <= len(cells) <= 8 and all(map(_NUMBER.fullmatch, cells[1:6]))
+        # A damaged cell in the first line should cost only that line.
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells[1:6])
+        return len(cells) >= 7 and not any(cells[8:]) and numbers >= 4
     return False
 
 

@@ -1,7 +1,7 @@
 """The columns of a label CSV that place a subject, and the rows that follow from them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -117,8 +117,8 @@ def with_subjects_as_groups(found: LabelSet, place: str) -> None:
     videos = DisjointSets[Hashable]()
     for row in found.rows:
         videos.join(row.subject or row.path, row.path)
-    roots = [videos.root(path) for path in {row.path for row in found.rows}]
-    if all(roots.count(root) <= max(1, len(roots) / 2) for root in set(roots)):
+    sizes = Counter(videos.root(path) for path in {row.path for row in found.rows})
+    if all(size <= max(1, sizes.total() / 2) for size in sizes.values()):
         found.rows = [replace(row, group=row.subject) for row in found.rows]
     else:
         message = (
