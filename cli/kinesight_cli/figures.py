@@ -127,7 +127,7 @@ def _show_timelines(by_model: dict[str, Figures]) -> None:
     if len(columns) == 1:
         _show_classes(columns[0]["classes"])
     if columns[0].get("tracked_share", 1) < 0.5:
-        show("Most subjects were not found. If they are not people, name them with --subjects.")
+        show("Most subjects were not found. If they are not people, use --subject-kind.")
 
 
 def _show_classes(classes: dict[str, Figures]) -> None:

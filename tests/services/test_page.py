@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tomllib
 
 import av
 import numpy as np
@@ -280,6 +281,38 @@ def test_a_range_is_given_to_one_subject_and_keeps_its_boxes(page, site, stored,
     assert saved() == {(MARKUP, "walk"): [[0, *seat]], (MARKUP, "sit"): [[0, *seat]]}
     page.get_by_label("Whose range").select_option("Whole picture")
     assert saved() == {(None, "walk"): None, (MARKUP, "sit"): [[0, *seat]]}
+    page.set_viewport_size(PHONE)
+    assert fits_the_screen(page)
+
+
+def test_people_are_followed_labelled_and_kept_to_a_drawn_zone(page, site, stored, data):
+    id = stored(data / "faults" / "bend_and_walk.mp4", dataset="followed")
+    lanes, names = page.locator(".names .subject"), ["Whole picture", "Subject 1", "Subject 2"]
+    page.goto(f"/#/video?id={id}")
+    page.get_by_label("The model follows").select_option("Follow people")
+    expect(lanes).to_have_text(names)
+    for name in CLASSES:
+        page.get_by_label("New class").fill(name)
+        press(page, "Enter")
+    press(page, "Escape", "]", "]", "1", "ArrowRight", "1")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    [row] = [row for row in site.http.get(f"/v1/videos/{id}").json()["clips"] if row["labels"]]
+    asked = site.http.get(f"/v1/videos/{id}/predictions?timeline=true&subjects=person").json()
+    [track] = [each["boxes"] for each in asked["subjects"] if each["id"] == 2]
+    assert row["subject"] == "2"
+    np.testing.assert_allclose(row["boxes"][1], next(b for b in track if b[0] > row["boxes"][0][0]))
+
+    # The zone holds only this subject, which keeps its name whatever number its track now has.
+    is_left = track[0][1] < 0.4
+    across = "ArrowLeft" if is_left else "ArrowRight"
+    page.get_by_label("New zone").fill("my half")
+    press(page, "Enter", *["ArrowUp"] * 10, " ", *[across] * 10, " ", *["ArrowDown"] * 20, " ")
+    press(page, *[{"ArrowLeft": "ArrowRight"}.get(across, "ArrowLeft")] * 10, " ", "Enter")
+    edge = 0 if is_left else 1
+    line = page.get_by_label("Zones for a camera").input_value()
+    assert tomllib.loads(line) == {"zones": {"my half": [[0.5, 0], [edge, 0], [edge, 1], [0.5, 1]]}}
+    expect(page.get_by_text("The model is watching")).to_be_hidden()
+    expect(lanes).to_have_text(["Whole picture", "Subject 2"])
     page.set_viewport_size(PHONE)
     assert fits_the_screen(page)
 

@@ -69,3 +69,12 @@ def test_a_subject_that_is_not_extracted_is_scored_by_its_boxes_too(model, pairs
     )
     stored = json.loads((model / "metrics.json").read_text())
     assert found["test"]["rgb_only"]["per_class"] == stored["test"]["rgb_only"]["per_class"]
+
+
+def test_timelines_are_scored_by_the_time_of_each_labelled_subject(kinesight, model, pairs):
+    arguments = "evaluate", pairs / "labels.csv", "--model", model, "--timeline"
+    [result] = kinesight(*arguments, "--subject-kind", "motion", "--json").lines
+    figures = result["timeline"]
+    assert (figures["videos"], figures["subjects"], figures["events"]) == (1, 2, 4)
+    assert figures["hours"] * 3600 == pytest.approx(4 * TICKS / 15)
+    assert 0 < figures["frame_accuracy"] <= figures["tracked_share"] + 0.02

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,9 +61,9 @@ class Watched:
         watched_seconds = sum(recording.seconds for recording in self.recordings)
         return {
             "videos": len({recording.video_id for recording in self.recordings}),
-            **self._subject_figures(),
             **baselines(self.recordings),
             "unknown_share": min(1.0, self.unknown_seconds / watched_seconds),
+            **self._subject_figures(),
             **chosen,
             "thresholds": [
                 {"threshold": threshold} | {k: v for k, v in each.items() if k != "mistakes"}
@@ -74,6 +75,7 @@ class Watched:
         if not (seconds := sum(each.seconds for each in self.by_subjects)):
             return {}
         return {
+            "unknown_share": None,
             "subjects": sum(len(each.recordings) for each in self.by_subjects),
             "tracked_share": sum(each.tracked_seconds for each in self.by_subjects) / seconds,
         }
@@ -109,13 +111,10 @@ def watch_recordings(
         try:
             if any(each.clip.boxes for each in clips):
                 scored = _scored_subjects(dataset, clips, trained_by_video[video_id], quiet)
-                for model, each in zip(watched, predictors if scored else (), strict=False):
-                    with _opened(each, clips[0]) as source:
-                        found = each.timeline(
-                            source, name=clips[0].name, threshold=threshold, subjects=subjects
-                        )
-                    tracks = {subject.id: subject.boxes for subject in found.subjects}
-                    model.add(person_time(scored, found, tracks, dataset.seconds[video_id], quiet))
+                follow = partial(_person_time, scored, dataset, quiet, threshold, subjects)
+                timed = [follow(each) for each in predictors if scored]
+                for model, video in zip(watched, timed, strict=False):
+                    model.add(video)
                 continue
             by_model = [_timelines(each, clips[0], thresholds) for each in predictors]
         except (VideoError, NotFoundError) as error:
@@ -180,6 +179,22 @@ def _scored_subjects(
         and (each.labels or has_gaps)
         and not any(each.clip.overlaps(other, by_over=0.1) for other in trained)
     ]
+
+
+def _person_time(
+    scored: list[Example],
+    dataset: Dataset,
+    quiet: set[str | None],
+    threshold: Threshold,
+    subjects: bool | str,
+    predictor: Predictor,
+) -> PersonTime:
+    with _opened(predictor, scored[0]) as source:
+        found = predictor.timeline(
+            source, name=scored[0].name, threshold=threshold, subjects=subjects
+        )
+    tracks = {subject.id: subject.boxes for subject in found.subjects or ()}
+    return person_time(scored, found, tracks, dataset.seconds[scored[0].clip.video_id], quiet)
 
 
 def _opened(predictor: Predictor, example: Example) -> AbstractContextManager[Source]:

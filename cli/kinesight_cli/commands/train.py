@@ -77,6 +77,10 @@ def evaluate(
         bool, Option("--timeline", help="Score whole videos against their labelled ranges.")
     ] = False,
     threshold: timelines.ThresholdOption = None,
+    subjects: Annotated[
+        bool, Option("--subjects", help="Score people's timelines. Labels with boxes imply it.")
+    ] = False,
+    subject_kind: timelines.SubjectKindOption = None,
     as_json: options.Json = False,
     **reading: Any,
 ) -> None:
@@ -84,6 +88,7 @@ def evaluate(
     import kinesight
 
     reading["threshold"] = timelines.parsed(threshold)
+    reading["subjects"] = subjects if subject_kind is None else subject_kind
     result = kinesight.evaluate(data, model, exact=exact, timeline=timeline, **reading)
     if as_json:
         print_json(result)
