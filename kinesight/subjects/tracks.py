@@ -1,11 +1,9 @@
 """One subject between detections: where it goes, and what it looks like."""
 
-from dataclasses import dataclass, field
-
 import cv2
 import numpy as np
 
-from kinesight.subjects.boxes import fractions, middles, moved, sides
+from kinesight.subjects.boxes import as_boxes, fractions, middles, moved, sides
 from kinesight.video import Frame
 
 # A subject is followed in a square picture of this many pixels, of which it is so many long.
@@ -14,53 +12,76 @@ _WINDOW, _SUBJECT_PIXELS = 80, 44
 _POINTS = np.stack(np.meshgrid(np.linspace(0.35, 0.65, 3), np.linspace(0.15, 0.7, 7)), -1)
 _LEAST_POINTS, _MOST_ROUND_TRIP_PIXELS = 5, 1.0
 _SLOWEST_PIXELS = 0.15
-_LOOK_WH = (3, 6)
+# A subject is carried on along its course for one miss, and is lost at the second.
+LOST = 2
+_LOOK_WH, _LOOK_BANDS, _LOOK_WEIGHT = (12, 24), 6, 4.0
+_SAME_PICTURE = 0.85
 
 
-@dataclass(eq=False)
 class Track:
     """Boxes are in the frame's pixels, and velocities in pixels a second."""
 
-    box: np.ndarray
-    look: np.ndarray
-    # When it was last surely there, and where.
-    seen_seconds: float
-    seen_box: np.ndarray
-    # Its length at full stretch, which bending does not shorten at once.
-    pixels: float
-    id: int | None = None
-    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
-    # Its steadier velocity between sightings, which carries it on behind an obstacle.
-    course: np.ndarray = field(default_factory=lambda: np.zeros(2))
-    sightings: int = 1
-    misses: int = 0
-    empty_steps: int = 0
-    has_moved: bool = False
+    def __init__(self, frame: Frame, box: np.ndarray) -> None:
+        self.id: int | None = None
+        self.box, self.velocity = box, np.zeros(2)
+        # When and where it was last seen, and how it looked there.
+        self.seen_seconds, self.seen_box, self._seen_look = frame.seconds, box, look_of(frame, box)
+        self._colours = _colours(self._seen_look)
+        # Its length at full stretch, which bending does not shorten at once.
+        self.pixels = float(sides(box).max())
+        # Its steadier velocity between sightings, which carries it on behind an obstacle.
+        self.course = np.zeros(2)
+        self.sightings, self.misses, self.empty_steps, self.has_moved = 1, 0, 0, False
 
     def expected_box(self, seconds: float) -> np.ndarray:
         return moved(self.seen_box, self.course * (seconds - self.seen_seconds))
 
-    def see(self, frame: Frame, box: np.ndarray) -> None:
+    def see(self, frame: Frame, box: np.ndarray, *, is_sure: bool = True) -> None:
+        """Unless `is_sure`, the box only shows that something is still there."""
         if (elapsed := frame.seconds - self.seen_seconds) > 0:
             course = (middles(box) - middles(self.seen_box)) / elapsed
-            self.course += (course - self.course) * (0.7 if self.sightings > 1 else 1)
-        self.look += (look_of(frame, box) - self.look) * 0.3
-        self.pixels = max(float(sides(box).max()), 0.85 * self.pixels)
+            self.course = self.course + (course - self.course) * (0.7 if self.sightings > 1 else 1)
+        self.velocity = self.course if self.misses else self.velocity
         self.box, self.seen_box, self.seen_seconds = box, box, frame.seconds
-        self.sightings += 1
         self.misses, self.empty_steps, self.has_moved = 0, 0, False
+        self._seen_look = look_of(frame, box)
+        if is_sure:
+            self._colours += (_colours(self._seen_look) - self._colours) * 0.3
+            self.pixels = max(float(sides(box).max()), 0.85**elapsed * self.pixels)
+            self.sightings += 1
+
+    def is_unchanged(self, frame: Frame) -> bool:
+        """Whether the place where it was last seen still shows the same, in whatever light."""
+        look = look_of(frame, self.seen_box)
+        return cv2.matchTemplate(look, self._seen_look, cv2.TM_CCOEFF_NORMED).item() > _SAME_PICTURE
+
+    def mismatches(self, seconds: float, boxes: np.ndarray, looks: np.ndarray) -> np.ndarray:
+        """For each box, by place, size and colour: about 1 where it might just be this subject."""
+        places = [self.box if self.misses < LOST else self.seen_box, self.expected_box(seconds)]
+        # Subjects mostly move across the picture, so a step up or down counts for more.
+        steps = (middles(np.array(places))[:, None] - middles(boxes)) * [1, 1.5]
+        nearer, further = np.sort(np.linalg.norm(steps, axis=2) / self.pixels, axis=0)
+        leeway = 0.6 + 0.15 * (seconds - self.seen_seconds) * (self.misses > 0)
+        distance = (0.75 * nearer + 0.25 * np.minimum(further, 1)) / leeway
+        stretch = np.abs(
+            np.log(np.maximum(sides(boxes).max(axis=1), 1) / sides(self.seen_box).max())
+        )
+        unlike = np.abs(_colours(looks) - self._colours).mean(axis=(1, 2))
+        return distance + stretch + _LOOK_WEIGHT * unlike + 0.15 * self.misses
+
+
+def boxes_of(tracks: list[Track]) -> np.ndarray:
+    return as_boxes([track.box for track in tracks])
 
 
 def look_of(frame: Frame, box: np.ndarray) -> np.ndarray:
-    """The colours down the middle of a box, from 0 to 1."""
-    box = box + np.array([0, 0, 2, 2])
-    return (
-        frame.within(fractions(box, frame.display.size_wh))
-        .rgb((12, 24))
-        .reshape(_LOOK_WH[1], 4, _LOOK_WH[0], 4, 3)
-        .mean(axis=(1, 3))[:, 1]
-        / 255
-    )
+    return frame.within(fractions(box, frame.display.size_wh)).rgb(_LOOK_WH)
+
+
+def _colours(looks: np.ndarray) -> np.ndarray:
+    """(..., bands, 3): the colours down the middle third, from 0 to 1."""
+    middle = looks[..., _LOOK_WH[0] // 3 : -_LOOK_WH[0] // 3, :]
+    return middle.reshape(*looks.shape[:-3], _LOOK_BANDS, -1, 3).mean(axis=-2) / 255
 
 
 def shift_of(before: Frame, after: Frame, box: np.ndarray, guess: np.ndarray) -> np.ndarray | None:

@@ -7,6 +7,7 @@ import numpy as np
 from kinesight.sampling.change import CAPTION_HEIGHT, CAPTION_MARGIN, change, noise_level, softened
 from kinesight.video import Frame
 from kinesight.video.exposure import gain_for
+from kinesight.video.regions import Box
 
 # A frame is compared with the one this many before it.
 FRAMES_COMPARED = 2
@@ -22,8 +23,9 @@ class MotionDetector:
     """Give it the frame of every tick, in order."""
 
     def __init__(self) -> None:
-        self._earlier: deque[tuple[Frame, np.ndarray]] = deque(maxlen=FRAMES_COMPARED)
+        self._earlier: deque[np.ndarray] = deque(maxlen=FRAMES_COMPARED)
         self._seconds: float | None = None
+        self._region: Box | None = None
         self._moving, self._repeats = False, 0
 
     def __call__(self, frame: Frame) -> bool:
@@ -31,19 +33,25 @@ class MotionDetector:
             # A slow camera repeats a frame briefly, and a still screen for a long time.
             self._repeats += 1
             return self._moving and self._repeats < _SLOWEST_FRAME_TICKS
-        quarter_wh = frame.width // 4, frame.height // 4
-        size_wh = tuple(np.clip(quarter_wh, _SMALLEST_WH, _LARGEST_WH).tolist())
-        # A subject's region follows it, and its background must not seem to move.
-        pictures = [
-            picture if each.region == frame.region else softened(each.within(frame.region), size_wh)
-            for each, picture in self._earlier
-        ]
-        picture = softened(frame, size_wh)
-        mask = frame.focus.mask(frame.region, size_wh) if frame.focus else 1
-        self._moving = bool(pictures) and _moves(pictures[0], pictures[-1], picture, mask)
-        self._earlier.append((frame, picture))
+        self._moving = self._sees_motion(frame)
         self._seconds, self._repeats = frame.seconds, 0
         return self._moving
+
+    def _sees_motion(self, frame: Frame) -> bool:
+        if self._region not in (None, frame.region):
+            # A region moves only with its subject, so there is no need to look.
+            self._region = frame.region
+            self._earlier.clear()
+            return True
+        quarter_wh = frame.width // 4, frame.height // 4
+        size_wh = tuple(np.clip(quarter_wh, _SMALLEST_WH, _LARGEST_WH).tolist())
+        earlier, picture = list(self._earlier), softened(frame, size_wh)
+        self._earlier.append(picture)
+        self._region, mask = (
+            frame.region,
+            frame.focus.mask(frame.region, size_wh) if frame.focus else 1,
+        )
+        return _moves(earlier[0], earlier[-1], picture, mask) if earlier else self._moving
 
 
 def _moves(first: np.ndarray, second: np.ndarray, last: np.ndarray, mask: np.ndarray | int) -> bool:

@@ -1,0 +1,86 @@
+"""Decides when and where the detector looks, since it costs far more than all the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinesight.subjects.boxes import as_boxes, covered, grown, overlaps, sides
+from kinesight.subjects.detector import Detector, Patch
+from kinesight.subjects.scene import Scene
+from kinesight.subjects.tracks import Track, boxes_of
+from kinesight.video import Frame
+
+# The least time between looks, and the same for motion that may well be a newcomer.
+_LOOK_SECONDS, _URGENT_LOOK_SECONDS = 1.3, 0.35
+# A subject that is alone, and stands out from the background, needs no look for this long.
+_TRUSTED_SECONDS, _TRUSTED_SHARE = 3.5, 0.3
+# Motion in which the detector found nobody is left alone for this long.
+_IGNORING_SECONDS = 10.0
+_SUBJECT_PIXELS, _MOTION_PIXELS = 100, 70
+_MOST_MOTION_PATCHES = 8
+# A camera that keeps moving is swept at every look, so only the first sweep may have more pixels.
+_SWEEP_AREA, _FIRST_SWEEP_AREA = 512 * 384, 1280 * 720
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: np.ndarray
+    confidences: np.ndarray
+    looked_for: list[Track]
+
+
+class Lookout:
+    """Looks at the whole of a new scene, at subjects in doubt, and at motion that is nobody's."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector, self._looked, self._needs_sweep = detector, -np.inf, True
+        self._ignored: list[tuple[float, np.ndarray]] = []
+
+    def __call__(self, frame: Frame, scene: Scene, tracks: list[Track]) -> Detections | None:
+        waited, patches = frame.seconds - self._looked, list[Patch]()
+        self._needs_sweep |= scene.is_new
+        if waited < _URGENT_LOOK_SECONDS:
+            return None
+        motion = self._unexplained_motion(frame.seconds, scene, tracks)
+        if waited < _LOOK_SECONDS:
+            smallest = min((track.pixels for track in tracks), default=0)
+            motion = motion[sides(motion).max(axis=1) >= 0.5 * smallest]
+            wanted = [t for t in tracks if overlaps(grown(t.box[None], 1, 0.5), motion).any()]
+        else:
+            wanted = [track for track in tracks if _is_in_doubt(track, frame, scene, tracks)]
+            if self._needs_sweep:
+                patches, self._needs_sweep = [_sweep(frame, is_first=waited == np.inf)], False
+        patches += [
+            Patch(grown(box, 1.3, 1.3), _MOTION_PIXELS / sides(box).max()) for box in motion
+        ]
+        patches += [Patch(grown(t.box, 0.55, 0.3), _SUBJECT_PIXELS / t.pixels) for t in wanted]
+        if not patches:
+            return None
+        self._looked = frame.seconds
+        boxes, confidences = self._detector(frame, patches)
+        is_empty = ~covered(motion, boxes).any(axis=1)
+        self._ignored += [(frame.seconds, box) for box in grown(motion[is_empty], 0.2, 0.2)]
+        return Detections(boxes, confidences, wanted)
+
+    def _unexplained_motion(self, seconds: float, scene: Scene, tracks: list[Track]) -> np.ndarray:
+        """The largest patches first."""
+        self._ignored = [each for each in self._ignored if seconds - each[0] < _IGNORING_SECONDS]
+        boxes = scene.moving_boxes(grown(boxes_of(tracks), 0.3, 0.25))
+        is_ignored = covered(boxes, as_boxes([box for _, box in self._ignored])) > 0.8
+        boxes = boxes[~is_ignored.any(axis=1)]
+        return boxes[np.argsort(-sides(boxes).prod(axis=1))[:_MOST_MOTION_PATCHES]]
+
+
+def _is_in_doubt(track: Track, frame: Frame, scene: Scene, tracks: list[Track]) -> bool:
+    if track.misses or not track.has_moved:
+        return bool(track.misses)
+    is_alone = np.count_nonzero(overlaps(grown(track.box[None], 0.15, 0), boxes_of(tracks))) == 1
+    is_plain = (scene.occupancy(track.box, as_boxes([])) or 0) >= _TRUSTED_SHARE
+    is_recent = track.sightings > 1 and frame.seconds - track.seen_seconds < _TRUSTED_SECONDS
+    return not (is_alone and is_plain and is_recent)
+
+
+def _sweep(frame: Frame, *, is_first: bool) -> Patch:
+    area = frame.width * frame.height
+    wanted = np.clip(area, _SWEEP_AREA, _FIRST_SWEEP_AREA if is_first else _SWEEP_AREA)
+    return Patch(np.array([0.0, 0.0, frame.width, frame.height]), (wanted / area) ** 0.5)
