@@ -4,6 +4,8 @@ import numpy as np
 
 from kinesight.video.regions import Box
 
+NO_BOXES = np.empty((0, 4))
+
 
 def as_boxes(boxes: object) -> np.ndarray:
     return np.array(boxes, float).reshape(-1, 4)

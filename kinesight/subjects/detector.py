@@ -7,7 +7,7 @@ patch is scaled to that, however near or far its subject is.
 import importlib
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,20 +38,26 @@ _GUTTER, _NETWORK_STRIDE = 8, 32
 _MOST_SCALE, _MOST_PATCH_AREA = 3, 1280 * 720
 # Two boxes are of one subject if they overlap by this much, or one covers this much of the other.
 _SAME_OVERLAP, _SAME_COVER = 0.45, 0.8
+# A box this near the edge of its patch shows only a part of its subject.
+_CUT_PIXELS = 4
 _loading = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A box in the frame's pixels, and the factor by which to enlarge it."""
+    """A box in the frame's pixels, and the factor by which to enlarge it.
+
+    It is shown after so many quarter `turns`, as the network knows upright subjects best.
+    """
 
     box: np.ndarray
     scale: float
+    turns: int = 0
 
     @property
     def size_wh(self) -> tuple[int, int]:
         width, height = np.maximum(2, np.rint(sides(self.box) * self.scale)).astype(int).tolist()
-        return width, height
+        return (height, width) if self.turns % 2 else (width, height)
 
 
 class Detector:
@@ -64,7 +70,7 @@ class Detector:
     def __call__(self, frame: Frame, patches: Sequence[Patch]) -> tuple[np.ndarray, np.ndarray]:
         """Boxes in the frame's pixels, and their confidences, the surest first."""
         picture_wh, found = frame.display.size_wh, list[list[float]]()
-        for placed in _packed(_merged(patches, picture_wh)):
+        for placed in _packed(_filling(_merged(patches, picture_wh))):
             found += self._look(frame, placed)
         rows = np.array(sorted(found, key=lambda row: -row[4])).reshape(-1, 5)
         boxes, kept = rows[:, :4], list[int]()
@@ -82,30 +88,42 @@ class Detector:
         # Black, since the network takes grey for padding, and then stretches its boxes.
         canvas = np.zeros((*canvas_wh[::-1], 3), np.uint8)
         for (patch, _, _), (x0, y0, x1, y1) in zip(placed, cells.astype(int), strict=True):
-            canvas[y0:y1, x0:x1] = frame.within(fractions(patch.box, picture_wh)).rgb(patch.size_wh)
+            upright_wh = replace(patch, turns=0).size_wh
+            picture = frame.within(fractions(patch.box, picture_wh)).rgb(upright_wh)
+            canvas[y0:y1, x0:x1] = np.rot90(picture, patch.turns)
         seen = {name: rows[0] for name, rows in self._graph(pictures=canvas[None]).items()}
         wanted = (seen["labels"] == self._label) & (seen["confidences"] >= _LEAST_CONFIDENCE)
         boxes = seen["boxes"][wanted] * np.tile(canvas_wh, 2)
         for box, confidence in zip(boxes, seen["confidences"][wanted], strict=True):
             number = int(covered(box[None], cells).argmax())
             patch, cell = placed[number][0], cells[number]
+            own = _turned_back(box - np.tile(cell[:2], 2), patch) / patch.scale
+            own += np.tile(patch.box[:2], 2)
             is_frames_edge = touches_edge(patch.box, np.array([0, 0, *picture_wh]), 1)
-            is_cut = touches_edge(box, cell, 4) & ~is_frames_edge
+            is_cut = touches_edge(own, patch.box, _CUT_PIXELS / patch.scale) & ~is_frames_edge
             if not is_cut.any() and (np.abs(middles(box) - middles(cell)) < sides(cell) / 2).all():
-                own = (box - np.tile(cell[:2], 2)) / patch.scale + np.tile(patch.box[:2], 2)
                 yield [*clipped(own, picture_wh), confidence]
+
+
+def _turned_back(box: np.ndarray, patch: Patch) -> np.ndarray:
+    width, height = patch.size_wh
+    for _ in range(patch.turns):
+        box = np.array([height - box[3], box[0], height - box[1], box[2]])
+        width, height = height, width
+    return box
 
 
 def _merged(patches: Sequence[Patch], picture_wh: tuple[int, int]) -> list[Patch]:
     """Joins patches wherever that saves pixels."""
-    waiting = [_bounded(clipped(patch.box, picture_wh), patch.scale) for patch in patches]
+    waiting = [_bounded(replace(patch, box=clipped(patch.box, picture_wh))) for patch in patches]
     done: list[Patch] = []
     while waiting:
         patch = waiting.pop()
         for number, other in enumerate(done):
             corners = np.minimum(patch.box, other.box)[:2], np.maximum(patch.box, other.box)[2:]
-            both = Patch(np.concatenate(corners), max(patch.scale, other.scale))
-            if np.prod(both.size_wh) <= np.prod(patch.size_wh) + np.prod(other.size_wh):
+            both = Patch(np.concatenate(corners), max(patch.scale, other.scale), patch.turns)
+            saves = np.prod(both.size_wh) <= np.prod(patch.size_wh) + np.prod(other.size_wh)
+            if saves and patch.turns == other.turns:
                 del done[number]
                 waiting.append(both)
                 break
@@ -114,10 +132,17 @@ def _merged(patches: Sequence[Patch], picture_wh: tuple[int, int]) -> list[Patch
     return done
 
 
-def _bounded(box: np.ndarray, scale: float) -> Patch:
-    return Patch(
-        box, min(scale, _MOST_SCALE, (_MOST_PATCH_AREA / max(sides(box).prod(), 1)) ** 0.5)
-    )
+def _filling(patches: list[Patch]) -> list[Patch]:
+    """A lone patch may as well fill the smallest picture."""
+    if len(patches) > 1:
+        return patches
+    room = (np.subtract(_SMALLEST_WH, _GUTTER + 1) / patches[0].size_wh).min()
+    return [_bounded(replace(patches[0], scale=patches[0].scale * np.clip(room, 1, 2)))]
+
+
+def _bounded(patch: Patch) -> Patch:
+    most = (_MOST_PATCH_AREA / max(sides(patch.box).prod(), 1)) ** 0.5
+    return replace(patch, scale=min(patch.scale, _MOST_SCALE, most))
 
 
 def _packed(patches: list[Patch]) -> Iterator[list[tuple[Patch, int, int]]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinesight.subjects.boxes import as_boxes, covered, grown, overlaps, sides
+from kinesight.subjects.boxes import as_boxes, clipped, covered, grown, overlaps, sides
 from kinesight.subjects.detector import Detector, Patch
 from kinesight.subjects.scene import Scene
 from kinesight.subjects.tracks import Track, boxes_of
@@ -16,8 +16,10 @@ _LOOK_SECONDS, _URGENT_LOOK_SECONDS = 1.3, 0.35
 _TRUSTED_SECONDS, _TRUSTED_SHARE = 3.5, 0.3
 # Motion in which the detector found nobody is left alone for this long.
 _IGNORING_SECONDS = 10.0
-_SUBJECT_PIXELS, _MOTION_PIXELS = 100, 70
+_SUBJECT_PIXELS, _MOTION_PIXELS = 100, 250
 _MOST_MOTION_PATCHES = 8
+# A wide patch over this share of the width may be someone who lies, so it is also set upright.
+_LEAST_LYING_WIDTH, _LYING_PIXELS = 0.1, 170
 # A camera that keeps moving is swept at every look, so only the first sweep may have more pixels.
 _SWEEP_AREA, _FIRST_SWEEP_AREA = 512 * 384, 1280 * 720
 
@@ -41,7 +43,7 @@ class Lookout:
         self._needs_sweep |= scene.is_new
         if waited < _URGENT_LOOK_SECONDS:
             return None
-        motion = self._unexplained_motion(frame.seconds, scene, tracks)
+        motion = self._unexplained(frame.seconds, scene, tracks)
         if waited < _LOOK_SECONDS:
             smallest = min((track.pixels for track in tracks), default=0)
             motion = motion[sides(motion).max(axis=1) >= 0.5 * smallest]
@@ -50,10 +52,14 @@ class Lookout:
             wanted = [track for track in tracks if _is_in_doubt(track, frame, scene, tracks)]
             if self._needs_sweep:
                 patches, self._needs_sweep = [_sweep(frame, is_first=waited == np.inf)], False
-        patches += [
-            Patch(grown(box, 1.3, 1.3), _MOTION_PIXELS / sides(box).max()) for box in motion
-        ]
+        patches += [_round_motion(box, frame) for box in motion]
         patches += [Patch(grown(t.box, 0.55, 0.3), _SUBJECT_PIXELS / t.pixels) for t in wanted]
+        patches += [
+            Patch(grown(box, 0.2, 0.2), _LYING_PIXELS / sides(box)[0], turns)
+            for box in motion
+            if sides(box)[0] > max(1.3 * sides(box)[1], _LEAST_LYING_WIDTH * frame.width)
+            for turns in (1, 3)
+        ]
         if not patches:
             return None
         self._looked = frame.seconds
@@ -62,12 +68,16 @@ class Lookout:
         self._ignored += [(frame.seconds, box) for box in grown(motion[is_empty], 0.2, 0.2)]
         return Detections(boxes, confidences, wanted)
 
-    def _unexplained_motion(self, seconds: float, scene: Scene, tracks: list[Track]) -> np.ndarray:
-        """The largest patches first."""
+    def _unexplained(self, seconds: float, scene: Scene, tracks: list[Track]) -> np.ndarray:
+        """Motion, and what has come to rest, that is nobody's. The largest patches are first."""
         self._ignored = [each for each in self._ignored if seconds - each[0] < _IGNORING_SECONDS]
-        boxes = scene.moving_boxes(grown(boxes_of(tracks), 0.3, 0.25))
-        is_ignored = covered(boxes, as_boxes([box for _, box in self._ignored])) > 0.8
-        boxes = boxes[~is_ignored.any(axis=1)]
+        known, ignored = grown(boxes_of(tracks), 0.3, 0.25), as_boxes([b for _, b in self._ignored])
+        moving, resting = scene.moving_boxes(known), scene.foreground_boxes(known)
+        resting = resting[[not scene.moves_in(box) and not scene.is_empty(box) for box in resting]]
+        # Someone who was not recognised while falling may well be when lying, in a smaller box.
+        is_seen = (overlaps(grown(resting, 0.2, 0.2), ignored) > 0.8).any(axis=1)
+        moving = moving[~(covered(moving, ignored) > 0.8).any(axis=1)]
+        boxes = np.vstack([moving, resting[~is_seen]])
         return boxes[np.argsort(-sides(boxes).prod(axis=1))[:_MOST_MOTION_PATCHES]]
 
 
@@ -75,9 +85,15 @@ def _is_in_doubt(track: Track, frame: Frame, scene: Scene, tracks: list[Track]) 
     if track.misses or not track.has_moved:
         return bool(track.misses)
     is_alone = np.count_nonzero(overlaps(grown(track.box[None], 0.15, 0), boxes_of(tracks))) == 1
-    is_plain = (scene.occupancy(track.box, as_boxes([])) or 0) >= _TRUSTED_SHARE
+    is_plain = (scene.occupancy(track.box) or 0) >= _TRUSTED_SHARE
     is_recent = track.sightings > 1 and frame.seconds - track.seen_seconds < _TRUSTED_SECONDS
     return not (is_alone and is_plain and is_recent)
+
+
+def _round_motion(box: np.ndarray, frame: Frame) -> Patch:
+    """It may be only an arm that moves, so there is room for the rest."""
+    room = clipped(grown(box, 1.3, 1.3), frame.display.size_wh)
+    return Patch(room, _MOTION_PIXELS / sides(room).max())
 
 
 def _sweep(frame: Frame, *, is_first: bool) -> Patch:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from kinesight.sampling.change import CAPTION_HEIGHT, CAPTION_MARGIN, change, noise_level, softened
-from kinesight.subjects.boxes import as_boxes, grown, sides
+from kinesight.subjects.boxes import NO_BOXES, grown, sides
 from kinesight.video import Frame
 
 _LARGEST_AREA = 640 * 360
@@ -15,7 +15,7 @@ _SETTLING_RATE = 0.02
 # With more than this share of the picture changed, the camera has moved or the film has a cut.
 _UPHEAVAL = 0.45
 _FOREGROUND_LEVELS = 2
-_GHOST_EDGES = 0.6
+_GHOST_EDGES, _SAME_PATTERN, _EMPTY_SHARE = 0.6, 0.85, 0.06
 _LEAST_PIXELS, _LEAST_SIDE = 12, 7
 _JOINING = np.ones((7, 5), np.uint8)
 
@@ -44,7 +44,11 @@ class Scene:
         difference = change(before, self._picture)
         level = noise_level(difference)
         self._moving = difference > level
-        unusual = change(self._background, self._picture) > _FOREGROUND_LEVELS * level
+        # The camera's exposure changes as a subject enters, and so must the background behind it.
+        self._background *= np.median(
+            (self._picture[::8, ::8] + 1) / (self._background[::8, ::8] + 1)
+        )
+        unusual = cv2.absdiff(self._background, self._picture) > _FOREGROUND_LEVELS * level
         if max(self._moving.mean(), unusual.mean()) > _UPHEAVAL:
             return self._start_again()
         is_free = cv2.dilate(self._moving.view(np.uint8), _JOINING) == 0
@@ -62,8 +66,8 @@ class Scene:
         return None
 
     def moving_boxes(self, apart_from: np.ndarray, *, with_foreground: bool = False) -> np.ndarray:
-        """Round each patch of motion outside these boxes, or round all that stands out there."""
-        mask = self._moving | self._foreground if with_foreground else self._moving
+        """Round each patch of motion outside these boxes, or all that stands out where it moves."""
+        mask = self._foreground if with_foreground else self._moving
         boxes = self._patches(mask, apart_from)
         top, bottom = (boxes[:, 1::2] * self._scale / self._size_wh[1]).T
         (width, height), at_edge = (
@@ -71,12 +75,13 @@ class Scene:
             (bottom < CAPTION_MARGIN) | (top > 1 - CAPTION_MARGIN),
         )
         is_caption = at_edge & (bottom - top < CAPTION_HEIGHT) & (width > 2.5 * height)
-        return boxes[~is_caption & np.array([self.moves_in(box) for box in boxes], bool)]
+        boxes = boxes[~is_caption & np.array([self.moves_in(box) for box in boxes], bool)]
+        return boxes[[not self.is_empty(box) for box in boxes]] if with_foreground else boxes
 
     def foreground_boxes(self, apart_from: np.ndarray) -> np.ndarray:
         return self._patches(self._foreground, apart_from)
 
-    def occupancy(self, box: np.ndarray, apart_from: np.ndarray) -> float | None:
+    def occupancy(self, box: np.ndarray, apart_from: np.ndarray = NO_BOXES) -> float | None:
         """The share of a box that stands out, outside these others. None if there is no telling."""
         area = self._area(box)
         if self.is_new or not self._is_known[area].size or self._is_known[area].mean() < 0.5:
@@ -88,7 +93,18 @@ class Scene:
             cv2.morphologyEx(each[area], cv2.MORPH_GRADIENT, np.ones((3, 3)))[outline].sum()
             for each in (self._picture, self._background)
         )
-        return float(own.mean()) if now >= _GHOST_EDGES * before else 0.0
+        if now < _GHOST_EDGES * before or own.sum() < _LEAST_PIXELS:
+            return 0.0
+        # In a shadow or another light, the picture still has the background's pattern.
+        shown, hidden = (each[area][own > 0][None] for each in (self._picture, self._background))
+        is_lit_differently = (
+            cv2.matchTemplate(shown, hidden, cv2.TM_CCOEFF_NORMED).item() > _SAME_PATTERN
+        )
+        return 0.0 if is_lit_differently and hidden.std() > 5 else float(own.mean())
+
+    def is_empty(self, box: np.ndarray, apart_from: np.ndarray = NO_BOXES) -> bool:
+        share = self.occupancy(box, apart_from)
+        return share is not None and share < _EMPTY_SHARE
 
     def pull(self, box: np.ndarray, apart_from: np.ndarray) -> np.ndarray:
         """How far across from the middle of a box lies the middle of what stands out round it."""
@@ -109,7 +125,7 @@ class Scene:
     def _patches(self, mask: np.ndarray, apart_from: np.ndarray) -> np.ndarray:
         mask = self._without(mask, apart_from)
         if cv2.countNonZero(mask) < _LEAST_PIXELS:
-            return as_boxes([])
+            return NO_BOXES
         joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _JOINING)
         facts = cv2.connectedComponentsWithStats(joined)[2][1:]
         facts = facts[(facts[:, 4] >= _LEAST_PIXELS) & (facts[:, 2:4].max(axis=1) >= _LEAST_SIDE)]

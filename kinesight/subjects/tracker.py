@@ -12,7 +12,7 @@ import numpy as np
 
 from kinesight.errors import LimitError
 from kinesight.subjects.boxes import (
-    as_boxes,
+    NO_BOXES,
     clipped,
     covered,
     fractions,
@@ -38,12 +38,11 @@ HINDSIGHT_TICKS = 8
 _STEP_SECONDS = 0.12
 # A subject that is lost can be recognised again for this long.
 _MEMORY_SECONDS = 5.0
-# The confidence that makes a new subject: where it stands out, and where it does not.
-_SURE_STANDING_OUT, _SURE_ALONE = 0.9, 0.97
+# The confidence that makes a new subject: alone, beside another, and where nothing stands out.
+_SURE_ALONE, _SURE_BESIDE, _SURE_AT_REST = 0.8, 0.9, 0.97
 # With no detector, motion makes a subject once it has been seen at so many steps.
 _MOTION_SIGHTINGS = 4
-# A box is empty if less than the first share of it stands out, and a newcomer's needs the second.
-_EMPTY_SHARE, _NEWCOMER_SHARE, _MOST_EMPTY_STEPS = 0.06, 0.2, 4
+_NEWCOMER_SHARE, _MOST_EMPTY_STEPS = 0.2, 4
 # A box less than this share as long as a subject that it touches is only a part of that one.
 _FRAGMENT = 0.45
 # How far a moving box goes, at each step, towards the middle of what stands out.
@@ -116,10 +115,6 @@ class Tracker:
     def _others(self, track: Track | None) -> list[Track]:
         return [each for each in self._tracks if each is not track and not each.misses]
 
-    def _is_empty(self, box: np.ndarray) -> bool:
-        share = self._scene.occupancy(box, as_boxes([]))
-        return share is not None and share < _EMPTY_SHARE
-
     def _step(self, frame: Frame) -> None:
         before, gain = self._frame, gain_for(frame.grey(METERED_WH))
         if 1 / _GAIN_STEP < gain / before.gain < _GAIN_STEP:
@@ -152,13 +147,15 @@ class Tracker:
             track.box = moved(track.box, track.velocity * elapsed)
             pull = self._scene.pull(track.box, boxes_of(self._others(track)))
             track.box = moved(track.box, _PULL * pull)
-        track.empty_steps = (track.empty_steps + 1) * self._is_empty(track.box)
+        # Two boxes may pass over one another, but at rest each needs something of its own.
+        others = NO_BOXES if track.velocity.any() else boxes_of(self._others(track))
+        track.empty_steps = (track.empty_steps + 1) * self._scene.is_empty(track.box, others)
         if track.empty_steps >= _MOST_EMPTY_STEPS:
             self._lose(track, LOST)
 
     def _detect(self) -> None:
         if not self._lookout:
-            boxes = self._scene.moving_boxes(as_boxes([]), with_foreground=True)
+            boxes = self._scene.moving_boxes(NO_BOXES, with_foreground=True)
             restless = [
                 each for each in self._present if each.has_moved or each.misses or not each.id
             ]
@@ -196,10 +193,11 @@ class Tracker:
         known = boxes_of(self._others(None))
         share, hidden = self._scene.occupancy(box, known), covered(box[None], known).sum()
         if share is not None and share >= _NEWCOMER_SHARE:
-            return bool(confidence >= _SURE_STANDING_OUT and hidden < 0.6)
+            # A second, doubtful box on a known subject is common, and one on its own is not.
+            return bool(confidence >= (_SURE_BESIDE if hidden else _SURE_ALONE) and hidden < 0.6)
         # What neither stands out nor moves is a part of the scene that looks like a subject.
         if (
-            confidence < _SURE_ALONE
+            confidence < _SURE_AT_REST
             or hidden >= 0.3
             or not (share is None or self._scene.moves_in(box))
         ):
@@ -212,7 +210,11 @@ class Tracker:
         boxes = self._scene.foreground_boxes(grown(boxes_of(self._others(track)), 0.1, 0.1))
         length = sides(boxes).max(axis=1) / track.pixels
         shares = overlaps(track.box[None], boxes)[0] * ((length > 0.5) & (length < 1.6))
-        if track.id and shares.max(initial=0) > 0.2 and not self._is_empty(boxes[shares.argmax()]):
+        if (
+            track.id
+            and shares.max(initial=0) > 0.2
+            and not self._scene.is_empty(boxes[shares.argmax()])
+        ):
             track.see(self._frame, boxes[shares.argmax()], is_sure=False)
         elif track.id and track.is_unchanged(self._frame):
             track.see(self._frame, track.seen_box, is_sure=False)
