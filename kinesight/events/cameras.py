@@ -25,6 +25,7 @@ class CameraStatus(BaseModel):
     actions: list[str] = Field(default=[], description="What is going on now.")
     watcher: str | None = None
     model: str | None = None
+    classes: list[str] = Field(default=[], description="The actions that its model reports.")
     frames: int = Field(default=0, description="How many this watcher has decoded.")
     dropped_frames: int = 0
     lag_seconds: float = 0
@@ -35,6 +36,7 @@ class CameraStatus(BaseModel):
 class Heartbeat(BaseModel):
     watcher: str
     known: list[str]
+    classes: list[str] = []
     held: list[CameraStatus] = []
     has_stopped: bool = False
 
@@ -72,10 +74,16 @@ def camera_statuses(store: Store) -> list[CameraStatus]:
         message = "No watcher is running for it."
         for name in heartbeat.known:
             cameras[name] = CameraStatus(
-                name=name, health="offline", message=message, since=written
+                name=name,
+                health="offline",
+                message=message,
+                since=written,
+                classes=heartbeat.classes,
             )
         if is_alive(heartbeat, written, datetime.now(UTC)):
-            held += heartbeat.held
+            held += [
+                each.model_copy(update={"classes": heartbeat.classes}) for each in heartbeat.held
+            ]
     # While a camera changes hands, the watcher that has its picture speaks for it.
     cameras |= {each.name: each for each in sorted(held, key=lambda c: c.health != "connecting")}
     return [cameras[name] for name in sorted(cameras)]

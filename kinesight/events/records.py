@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import AwareDatetime, BaseModel, Field, field_serializer
 
+from kinesight.clips import Boxes
 from kinesight.errors import NotFoundError
 from kinesight.store import Store
 
@@ -15,7 +16,9 @@ Happening = Literal["start", "ongoing", "end", "connected", "recovered", Fault]
 Verdict = Literal["confirmed", "corrected", "false_alarm"]
 Part = Literal["json", "jpg", "mp4", "review"]
 FAULTS = get_args(Fault)
-ID_PATTERN = "[0-9a-f]{24}"
+# Twelve digits of milliseconds, up to the year 2527, and twelve random ones.
+ID_PATTERN = "0[0-9a-f]{23}"
+_WHOLE_ID = f"^{ID_PATTERN}$"
 _ALWAYS_GIVEN = ("label", "score")
 
 
@@ -24,6 +27,7 @@ class ClipRange(BaseModel):
 
     start: float
     end: float
+    boxes: Boxes = Field(default=(), description="Of its subject: seconds, x0, y0, x1 and y1.")
 
 
 class Review(BaseModel):
@@ -35,7 +39,7 @@ class Review(BaseModel):
 
 
 class CameraEvent(BaseModel):
-    id: str = Field(pattern=f"^{ID_PATTERN}$")
+    id: str = Field(pattern=_WHOLE_ID)
     camera: str
     event: Happening
     label: str | None = None
@@ -44,7 +48,9 @@ class CameraEvent(BaseModel):
     seconds: float | None = Field(default=None, description="How long the action lasted.")
     subject: int | None = None
     zones: tuple[str, ...] | None = None
-    start_id: str | None = Field(default=None, description="The id of the action's `start`.")
+    start_id: str | None = Field(
+        default=None, pattern=_WHOLE_ID, description="The id of the action's `start`."
+    )
     model: str | None = None
     message: str | None = Field(default=None, description="What is wrong with the camera.")
     clip: ClipRange | None = Field(default=None, description="Null until its clip is stored.")
@@ -57,6 +63,10 @@ class CameraEvent(BaseModel):
         time = datetime.fromtimestamp(milliseconds / 1000).astimezone()
         return cls(id=f"{milliseconds:012x}{secrets.token_hex(6)}", time=time, **fields)
 
+    @property
+    def is_reviewable(self) -> bool:
+        return self.event in ("start", "ongoing")
+
     @field_serializer("time", when_used="json")
     def _to_the_millisecond(self, time: datetime) -> str:
         return time.isoformat("T", "milliseconds")
@@ -68,8 +78,7 @@ class CameraEvent(BaseModel):
 
 
 def is_event_id(text: str) -> bool:
-    # A larger first digit would be a time after the year 2500.
-    return re.fullmatch(ID_PATTERN, text) is not None and text.startswith("0")
+    return re.fullmatch(ID_PATTERN, text) is not None
 
 
 def time_of(id: str) -> datetime:

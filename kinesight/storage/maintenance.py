@@ -49,7 +49,7 @@ def usage(store: Store) -> dict[str, Share]:
             kind = f"features/{spec.rpartition('-')[0]}"
         elif kind == "features":
             kind = "features/other"
-        elif kind not in ("videos", "models", "labels"):
+        elif kind not in ("videos", "models", "labels", "events"):
             kind = "records"
         shares[kind].add(entry.size)
     return dict(sorted(shares.items(), key=lambda item: -item[1].bytes))

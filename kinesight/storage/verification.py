@@ -9,6 +9,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from kinesight.errors import FormatError, NotFoundError
+from kinesight.events.changes import announce
+from kinesight.events.records import ID_PATTERN, CameraEvent, Review
 from kinesight.features import Facts, rebuild_facts
 from kinesight.jobs.records import Job, Jobs, job_key, pending_key
 from kinesight.storage import registry
@@ -88,6 +90,8 @@ class _Verifier:
             ),
             (registry.DEFAULT_KEY, json(registry.DefaultModel, self._repair_default)),
             (KEY_PATTERN, json(Session, drop("That browser has to sign in again."))),
+            (rf"events/[^/]+/{ID_PATTERN}\.json", json(CameraEvent, self._drop_event)),
+            (rf"events/[^/]+/{ID_PATTERN}\.review", json(Review, self._drop_event)),
         ]
 
     def _read(self, key: str, shape: Any) -> Any:
@@ -103,6 +107,11 @@ class _Verifier:
     def _drop(self, key: str, advice: str = "") -> str:
         self._store.delete(key)
         return f"Dropped. {advice}".strip()
+
+    def _drop_event(self, key: str) -> str:
+        answer = self._drop(key, "Review the event again." if key.endswith("review") else "")
+        announce(self._store, [PurePosixPath(key).stem])
+        return answer
 
     def _lock(self, key: str) -> Iterator[Damage]:
         if len(self._store.get(key)) != TOKEN_BYTES:

@@ -18,6 +18,7 @@ from kinesight_services.guard import Guard, is_loopback
 from kinesight_services.routes import (
     contents,
     datasets,
+    events,
     jobs,
     label_files,
     labels,
@@ -57,7 +58,7 @@ def create_app(service: Service) -> FastAPI:
     if service.is_api:
         routers = [videos.router, contents.router, viewing.router, *routers, datasets.router]
         routers += [labels.router, label_files.router, trainings.router, models.router]
-        routers += [search.router, operations.session_router]
+        routers += [search.router, events.router, operations.session_router]
         app.include_router(page.router)
     for router in routers:
         app.include_router(router, responses=documented(401, 403, 422, 503))

@@ -1,7 +1,11 @@
 """What Prometheus reads at /metrics."""
 
+from collections.abc import Sequence
+from typing import get_args
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from kinesight.events.cameras import CameraStatus, Health
 from kinesight.jobs.attempts import Report
 
 _BUCKET_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600, 36000)
@@ -36,6 +40,17 @@ class Metrics:
         self.refusals = Counter(
             "kinesight_request_errors", "Error answers, by code.", ["code"], registry=registry
         )
+        self.cameras = Gauge(
+            "kinesight_cameras", "Cameras, by their health.", ["health"], registry=registry
+        )
+        self.waiting_alerts = Gauge(
+            "kinesight_waiting_alerts", "Alerts that no receiver has taken.", registry=registry
+        )
+
+    def describe(self, cameras: Sequence[CameraStatus]) -> None:
+        for health in get_args(Health):
+            self.cameras.labels(health).set(sum(each.health == health for each in cameras))
+        self.waiting_alerts.set(sum(each.waiting_alerts for each in cameras))
 
     def count(self, report: Report) -> None:
         self.stage_seconds.labels(report.kind).observe(report.work_seconds)

@@ -1,12 +1,14 @@
 """What the routes work with, and the chores that run beside them."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, BinaryIO
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,6 +17,7 @@ from pydantic import ValidationError
 
 from kinesight.chores import repeat
 from kinesight.errors import UnavailableError
+from kinesight.events.cameras import camera_statuses
 from kinesight.features import Features
 from kinesight.jobs.attempts import Report
 from kinesight.jobs.claims import up_to_date
@@ -24,9 +27,11 @@ from kinesight.jobs.sweeper import Sweeper
 from kinesight.presets import preset_named
 from kinesight.search import SearchIndex
 from kinesight.settings import ServiceSettings
-from kinesight.storage.catalogue import Catalogue, is_video_id
+from kinesight.storage.catalogue import Catalogue, StoredVideo, is_video_id, record_key
 from kinesight.storage.registry import Registry
 from kinesight.store import Store
+from kinesight.video import open_video
+from kinesight_services.event_index import EventIndex
 from kinesight_services.listings import Listings
 from kinesight_services.metrics import Metrics
 from kinesight_services.serving import Serving, Slots
@@ -58,6 +63,7 @@ class Service:
                 Listings(store, index_dir),
                 SearchIndex(self.features, index_dir),
             )
+            self.events = EventIndex(store, index_dir)
         self.metrics = Metrics()
         # The player's pictures must not wait for a timeline that is being computed.
         self.preview_slots = Slots(settings)
@@ -78,6 +84,27 @@ class Service:
         except UnavailableError as error:
             log.warning("%s waits for a sweep: %s", log_prefix(job.id), error)
         return job
+
+    def examine(self, file: BinaryIO, identity: str, name: str) -> StoredVideo:
+        """Decodes only the first frame. The worker finds any damage further in."""
+        size = file.seek(0, os.SEEK_END)
+        with open_video(file, name=name, settings=self.settings) as video:
+            video.require_stated_rate()
+            list(video.at_ticks([0]))
+            return StoredVideo(
+                id=identity,
+                name=name,
+                bytes=size,
+                width=video.width,
+                height=video.height,
+                seconds=video.seconds,
+                uploaded=datetime.now(UTC),
+            )
+
+    def add_video(self, video: StoredVideo, content: BinaryIO) -> None:
+        self.catalogue.add(video, content)
+        self.listings.refresh([record_key(video.id)])
+        log.info("video=%s stored %r, %d bytes", video.id, video.name, video.bytes)
 
     def cancel(self, job_id: str) -> Job:
         """Returns the job as it then stands. One that has ended stays as it is."""
@@ -133,12 +160,15 @@ class Service:
                 Sweeper(self.store, queue, self.settings, name)
                 for name, queue in self.queues.items()
             ]
-            upkeep = [
+            upkeep: list[Callable[[], object]] = [
                 partial(self._sweep, sweepers),
                 partial(self._unhurried, self.listings.resynchronise, stop),
                 partial(self._unhurried, self.search.resynchronise, stop),
+                self.collect_reports,
+                self.events.catch_up,
+                self._count_cameras,
             ]
-            chores |= dict.fromkeys([*upkeep, self.collect_reports], self.settings.sweep_seconds)
+            chores |= dict.fromkeys(upkeep, self.settings.sweep_seconds)
         for chore, seconds in chores.items():
             repeat(chore, seconds, stop)
         try:
@@ -151,6 +181,9 @@ class Service:
         self.metrics.running.set(sum(sweep.running for sweep in sweeps))
         self.metrics.queue_depth.set(sum(sweep.waiting for sweep in sweeps))
         self.metrics.lost_workers.inc(sum(sweep.deaths for sweep in sweeps))
+
+    def _count_cameras(self) -> None:
+        self.metrics.describe(camera_statuses(self.store))
 
     def _unhurried(self, resynchronise: Callable[[], None], stop: threading.Event) -> None:
         began = time.monotonic()

@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from datetime import UTC, datetime
 from statistics import fmean
 from typing import Annotated
 
@@ -13,8 +12,8 @@ from kinesight.errors import NotFoundError
 from kinesight.jobs.claims import up_to_date
 from kinesight.jobs.records import Job, Status, job_key, overall
 from kinesight.jobs.subjects import subject_of
-from kinesight.storage.catalogue import DEFAULT_DATASET, StoredVideo, record_key
-from kinesight.video import open_video, video_id
+from kinesight.storage.catalogue import DEFAULT_DATASET, record_key
+from kinesight.video import video_id
 from kinesight_services import labelling
 from kinesight_services.failures import documented
 from kinesight_services.guard import accept_upload
@@ -45,12 +44,10 @@ def upload_video(
         identity = video_id(content)
         with service.lock(identity):
             known = service.catalogue.find(identity)
-            video = known or _examine(form, identity, name, service)
+            video = known or service.examine(content, identity, name)
             clip = form.clip_of(video)
             if not known or not service.catalogue.is_whole(known):
-                service.catalogue.add(video, content)
-                service.listings.refresh([record_key(video.id)])
-                log.info("video=%s stored %r, %d bytes", video.id, name, video.bytes)
+                service.add_video(video, content)
             fields, dataset = labelling.given_fields(form.labelling()), form.dataset
             blank = labelling.blank_row(dataset or DEFAULT_DATASET, clip, name)
             if fields or (dataset and not blank.is_whole_video):
@@ -61,22 +58,6 @@ def upload_video(
     response.headers["Location"] = f"/v1/videos/{video.id}"
     response.headers["Kinesight-Known"] = "true" if known else "false"
     return Accepted(id=video.id, status=job.status)
-
-
-def _examine(form: Upload, identity: str, name: str, service: Service) -> StoredVideo:
-    """Decodes only the first frame. The worker finds any damage further in."""
-    with open_video(form.file.file, name=name, settings=service.settings) as video:
-        video.require_stated_rate()
-        list(video.at_ticks([0]))
-        return StoredVideo(
-            id=identity,
-            name=name,
-            bytes=form.file.size or 0,
-            width=video.width,
-            height=video.height,
-            seconds=video.seconds,
-            uploaded=datetime.now(UTC),
-        )
 
 
 @router.get("")

@@ -197,6 +197,8 @@ class Connection:
                     self._take_up(self._camera.predictor, tick)
                 events = self._watcher.add(frame, hurry=hurry)
                 tick += 1
+                if self._watcher.boxes and tick % _RULE_TICKS == 0:
+                    self._footage.add_boxes(self._watcher.boxes, tick / TICKS_PER_SECOND)
                 if events or tick % _RULE_TICKS == 0:
                     self._handle(events, tick)
         finally:

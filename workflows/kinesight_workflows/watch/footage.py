@@ -2,7 +2,7 @@
 
 import io
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -20,6 +20,7 @@ LONGEST_SECONDS = 15
 _MOST_HELD_BYTES, _MOST_CLIP_BYTES = 12 * 2**20, 32 * 2**20
 _CLOCK = Fraction(1, 90_000)
 _LARGEST_SIDE = 640
+_BOXES_KEPT = 200
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Footage:
         # Each run starts with a keyframe.
         self._runs: deque[list[Encoded]] = deque()
         self._takes: dict[str, Take] = {}
+        self._boxes: deque[tuple[float, dict[int, Box]]] = deque(maxlen=_BOXES_KEPT)
         self._bytes, self._seconds = 0, 0.0
 
     def add(self, packet: av.Packet, seconds: float) -> None:
@@ -65,6 +67,9 @@ class Footage:
             if take.packets or packet.is_keyframe:
                 take.packets.append(encoded)
                 take.bytes += packet.size
+
+    def add_boxes(self, boxes: Mapping[int, Box], seconds: float) -> None:
+        self._boxes.append((seconds, dict(boxes)))
 
     def begin(self, event: CameraEvent, start: float, end: float) -> None:
         early = sum(run[0].seconds <= start - BEFORE_SECONDS for run in self._runs)
@@ -108,7 +113,14 @@ class Footage:
             return None  # The camera sent rubbish.
         first, length = take.packets[0].seconds, float(decoded[-1] * _CLOCK)
         start, end = (round(min(max(0, at - first), length), 3) for at in (take.start, take.end))
-        take.event.clip = ClipRange(start=start, end=end)
+        boxes = tuple(
+            tuple(round(value, 3) for value in (at - first, *box))
+            for at, found in self._boxes
+            if max(first, take.start - 1) <= at <= take.end + 1
+            for subject, box in found.items()
+            if subject == take.event.subject
+        )
+        take.event.clip = ClipRange(start=start, end=end, boxes=boxes)
         return file.getvalue()
 
 

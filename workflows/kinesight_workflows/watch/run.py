@@ -167,7 +167,9 @@ class Station:
     def _heartbeat(self) -> Heartbeat:
         known = [camera.name for camera in self._config.camera]
         held = [*map(self._status, self._cameras.values())]
-        return Heartbeat(watcher=self._spool.name, known=known, held=held)
+        return Heartbeat(
+            watcher=self._spool.name, known=known, held=held, classes=self._predictor.card.actions
+        )
 
     def _status(self, camera: Camera) -> CameraStatus:
         status = camera.status()

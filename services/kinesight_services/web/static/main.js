@@ -1,6 +1,7 @@
 // Shows the view that the address names, and keeps the latest lists for the Back button.
 
 import { address } from "./api.js";
+import { camerasView } from "./cameras.js";
 import { compareView } from "./compare.js";
 import { datasetView } from "./dataset.js";
 import { datasetsView } from "./datasets.js";
@@ -18,6 +19,7 @@ const ROUTES = {
   "/dataset": [datasetView, "datasets"],
   "/models": [modelsView, "models"],
   "/compare": [compareView, "models"],
+  "/cameras": [camerasView, "cameras"],
 };
 const VIEWS_KEPT = 8;
 const POLL_MILLISECONDS = 2000;
