@@ -14,10 +14,11 @@ COPY requirements/all.txt /
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps -r /all.txt
 
 FROM base AS runtime
-RUN useradd --create-home --uid 10001 kinesight && install -d -o kinesight /cache
+RUN useradd --create-home --uid 10001 kinesight && install -d -o kinesight /cache /state
 ENV PATH=/opt/venv/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     KINESIGHT_CACHE_DIR=/cache/kinesight \
+    KINESIGHT_STATE_DIR=/state \
     HF_HOME=/cache/huggingface
 WORKDIR /home/kinesight
 ENTRYPOINT ["kinesight"]

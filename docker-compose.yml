@@ -86,6 +86,30 @@ services:
       timeout: 30s
       test: [CMD, kinesight, worker, --training, --check]
 
+  # Watches ./cameras.toml with the live model: `docker compose up --scale watcher=1`. Several
+  # divide the cameras. Variables that the file names, such as passwords, go in ./cameras.env.
+  watcher:
+    <<: *kinesight
+    build: {context: ., target: predictor}
+    command: [watch, cameras.toml]
+    deploy:
+      replicas: ${KINESIGHT_WATCHERS:-0}
+    env_file:
+      - {path: cameras.env, required: false}
+    environment:
+      <<: *store
+      KINESIGHT_WEBHOOK_SECRET: ${KINESIGHT_WEBHOOK_SECRET:-}
+    volumes:
+      - model-cache:/cache
+      - watcher-state:/state
+      - type: bind
+        source: ./cameras.toml
+        target: /home/kinesight/cameras.toml
+        read_only: true
+        bind: {create_host_path: false}
+    depends_on:
+      storage: {condition: service_healthy}
+
   redis:
     image: redis:7.4.6-alpine
     restart: unless-stopped
@@ -138,5 +162,6 @@ services:
 
 volumes:
   model-cache:
+  watcher-state:
   redis:
   storage:

@@ -115,6 +115,10 @@ class Stream:
     def is_flooding(self) -> bool:
         return not self.is_recording and time.monotonic() - self._held_back_at < _MAX_LAG_SECONDS
 
+    @property
+    def is_drained(self) -> bool:
+        return self._waiting.empty()
+
     def stop(self) -> None:
         """Ends `frames` at once, from any thread."""
         self._closing.set()

@@ -34,6 +34,9 @@ _NO_PICTURE_SECONDS = 15
 # A connection that has lasted this long is tried again at once.
 _STEADY_SECONDS = 10
 _RULE_TICKS = 5
+# A still camera's frames are taken in batches, which costs far less than waking for each. No start
+# is told this soon after it, so none is delayed.
+_NAP_SECONDS = 0.45
 # The clip of an ongoing action marks this much of it.
 _SHOWN_SECONDS = 3
 
@@ -119,10 +122,10 @@ class Camera:
 
     def publish(self, event: CameraEvent, span: tuple[float, float] | None = None) -> None:
         """`span` is the part of the connection to film, which is otherwise the present moment."""
-        self.outlets.tell(event)
         if self.connection:
             self.connection.illustrate(event, span)
         self.outlets.archive.keep(event)
+        self.outlets.tell(event)
 
     def _run(self) -> None:
         waits = retry_waits()
@@ -138,8 +141,8 @@ class Camera:
         self.finished.set()
 
     def _connect(self) -> None:
-        address, name = self.config.url.get_secret_value(), f"The camera {self.config.name}"
-        with Stream(address, self.predictor.settings, name=name, shared=True) as stream:
+        address = self.config.url.get_secret_value()
+        with Stream(address, self.predictor.settings, name="Its stream", shared=True) as stream:
             connection = self.connection = Connection(self, stream)
             has_ended = False
             try:
@@ -179,6 +182,8 @@ class Connection:
         self._scope, self._footage = camera.config.scope, Footage(stream.video, 0)
         self._frames, self._dropped_frames = camera.frames, camera.dropped_frames
         self._pictured_at, self._looked_at = time.monotonic(), -math.inf
+        self._glance: Glance | None = None
+        self._is_still = False
         self._take_up(self.predictor, 0)
 
     def follow(self) -> None:
@@ -201,6 +206,8 @@ class Connection:
                     self._footage.add_boxes(self._watcher.boxes, tick / TICKS_PER_SECOND)
                 if events or tick % _RULE_TICKS == 0:
                     self._handle(events, tick)
+                if self._is_still and self.stream.is_drained and self._compare(Glance(frame)):
+                    time.sleep(_NAP_SECONDS)
         finally:
             with suppress(KinesightError):
                 self._handle(self._watcher.finish(), tick)
@@ -239,10 +246,16 @@ class Connection:
 
     def _look(self, frame: Frame, now: float) -> None:
         self._looked_at = now
-        self._camera.health.look(Glance(frame), now)
+        self._compare(glance := Glance(frame))
+        self._camera.health.look(glance, now)
         self._count()
         self._camera.check_health()
         self.keep_clips()
+
+    def _compare(self, glance: Glance) -> bool:
+        self._is_still = self._glance is not None and not glance.shows_change_from(self._glance)
+        self._glance = glance
+        return self._is_still
 
     def _count(self) -> bool:
         """Returns whether the camera has fallen behind since the last count."""

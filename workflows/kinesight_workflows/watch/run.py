@@ -43,7 +43,7 @@ log = logging.getLogger("kinesight.watch")
 _BEAT_SECONDS, _RETENTION_SECONDS = 3, 20
 _PICTURE_SECONDS, _STILL_PICTURE_SECONDS = 3, 60
 # How long a start waits for the store, and an end for the last alerts and events.
-_PATIENCE_SECONDS = 3, 8
+_PATIENCE_SECONDS = 3, 5
 _MOST_UNREAD_EVENTS = 10_000
 
 
@@ -67,7 +67,7 @@ def watch(
             station.start()
             while not stop.is_set() and not station.has_finished:
                 with suppress(queue.Empty):
-                    on_event(station.events.get(timeout=0.5))
+                    on_event(station.events.get(timeout=1))
         finally:
             station.close()
         while not station.events.empty():
@@ -186,7 +186,10 @@ class Station:
                 time.sleep(0.5)
             if self._is_closing:
                 return
-            wanted = self._team.beat(store, self._heartbeat())
+            members, wanted = self._team.members, self._team.beat(store, self._heartbeat())
+            # A watcher that has died may have owed alerts for a camera that it had handed over.
+            if members != self._team.members:
+                self._adopted = set()
             # A camera's earlier alerts must be queued before it raises any.
             if gained := wanted - self._adopted:
                 self._inherit()
@@ -278,7 +281,7 @@ class Station:
                     self._pictures[name] = glance, now
 
     def _enforce_retention(self) -> None:
-        if self._team.is_first:
+        if self._team.members[:1] == [self._spool.name]:
             self._retention().enforce()
 
     def _tell(self, event: CameraEvent) -> None:

@@ -42,7 +42,7 @@ def divide(known: Mapping[str, Collection[str]]) -> dict[str, str]:
 
 class Team:
     def __init__(self) -> None:
-        self.is_first = False
+        self.members: list[str] = []
         self._last_beat: float | None = None
         self._unsure_until = 0.0
 
@@ -59,7 +59,7 @@ class Team:
             return held
         now = found[own.watcher][1]
         alive = {name: beat for name, (beat, at) in found.items() if is_alive(beat, at, now)}
-        self.is_first = own.watcher == min(alive)
+        self.members = sorted(alive)
         if len(alive) < len(found) and time.monotonic() < self._unsure_until:
             return held
         owners = divide({name: beat.known for name, beat in alive.items()})

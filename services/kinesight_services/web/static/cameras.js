@@ -4,7 +4,7 @@ import { address, allPages } from "./api.js";
 import { element, hint, setText } from "./dom.js";
 import { HEALTH, eventFeed } from "./events.js";
 import { KeyedList } from "./lists.js";
-import { count, joined, when } from "./text.js";
+import { joined, when } from "./text.js";
 
 function cameraCard({ name }, chosen) {
   const picture = element("img", { alt: "", hidden: true });
@@ -29,8 +29,9 @@ function cameraCard({ name }, chosen) {
     card.classList.toggle("stale", ["offline", "disconnected"].includes(health));
     setText(badge, HEALTH[health]);
     const doing = health === "ok" ? actions.join(", ") || "Nothing is happening" : "";
-    const waiting = waiting_alerts && `${count(waiting_alerts, "alert")} not delivered yet`;
-    setText(note, joined(isFaulty ? `Since ${when(since)}. ${message}` : doing, waiting));
+    const waiting = waiting_alerts ? `Undelivered alerts: ${waiting_alerts}.` : "";
+    setText(note, isFaulty ? `${message} ${waiting}` : joined(doing, waiting));
+    badge.title = `Since ${when(since)}`;
     const src = address(`v1/cameras/${encodeURIComponent(name)}/picture`, { at: picture_time });
     if (picture_time && picture.getAttribute("src") !== src) picture.src = src;
   };

@@ -64,11 +64,26 @@ function row({ id }, onChoice) {
   return Object.assign(element("li", { "data-id": id }, link), { update });
 }
 
+/** Puts the outline round the subject, in a video that is centred in its element. */
+function placeOutline(outline, video, boxes = []) {
+  const box = boxes.find(([seconds]) => Math.abs(seconds - video.currentTime) < 0.25);
+  outline.hidden = !box;
+  if (!box) return;
+  const scale = Math.min(video.clientWidth / video.videoWidth, video.clientHeight / video.videoHeight);
+  const [width, height, [, x0, y0, x1, y1]] = [scale * video.videoWidth, scale * video.videoHeight, box];
+  Object.assign(outline.style, {
+    translate: `${(x0 - 0.5) * width}px ${(y0 - 0.5) * height}px`,
+    width: `${(x1 - x0) * width}px`,
+    height: `${(y1 - y0) * height}px`,
+  });
+}
+
 /** Shows one event. `judge` is given a verdict and, for a correction, a label. */
 function reviewPanel(judge, undo, datasetInput) {
   const video = element("video", { controls: true, loop: true, playsinline: true });
   Object.assign(video, { muted: true, autoplay: true });
   const [heading, about, state] = [element("h2"), hint(), hint()];
+  const outline = element("span.outline", { hidden: true });
   const mark = element("span.mark");
   const track = element("div.track", { title: "The marked seconds get the label" }, mark);
   const keyed = (key, text, onclick, style = "") =>
@@ -91,7 +106,7 @@ function reviewPanel(judge, undo, datasetInput) {
     element("div.pair", {}, textForm(other, "Correct", correct), field("Data set", datasetInput)),
   );
   const node = element("section.panel.review", { "aria-label": "Chosen event" });
-  fill(node, heading, about, video, track, state, controls);
+  fill(node, heading, about, element("div.screen", {}, video, outline), track, state, controls);
   let shown;
 
   // The border is lit for as long as the clip shows the event's own seconds.
@@ -100,6 +115,7 @@ function reviewPanel(judge, undo, datasetInput) {
     video.classList.toggle("within", start <= video.currentTime && video.currentTime <= end);
     const share = (seconds) => `${(100 * seconds) / video.duration}%`;
     Object.assign(mark.style, { left: share(start), width: share(end - start) });
+    placeOutline(outline, video, shown?.clip?.boxes);
   };
 
   function show(event, labels) {
@@ -195,7 +211,9 @@ export async function eventFeed(camera, view) {
     });
 
   const judge = saving(async (verdict, label) => {
-    const [event, next] = [chosen(), neighbour(1) ?? neighbour(-1)];
+    const [event, place] = [chosen(), grid.items.indexOf(chosen())];
+    const others = [...grid.items.slice(place + 1), ...grid.items.slice(0, place).reverse()];
+    const next = others.find(({ clip }) => clip);
     if (!event?.label || !event.clip || !datasetInput.reportValidity()) return chosenId;
     const body = label === event.label ? { verdict: "confirmed" } : { verdict, label };
     await send("PUT", `events/${event.id}/review`, { ...body, dataset: datasetInput.value });
