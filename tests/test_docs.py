@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These take minutes or need a camera. Their arguments are checked here, and each has its own test.
 ONLY_PARSED = re.compile(
     r"paper|--recipe|--folds|--splits|rtsp:|cut\.mp4|old/|--column|kinesight serve"
+    r"|kinesight watch|\bward\b"
 )
 
 
@@ -80,7 +81,8 @@ def test_every_other_command_and_program_works_in_the_order_given(kinesight, fol
         server = ["--server", f"http://{address}"] if arguments[0] == "upload" else []
         kinesight(*arguments, *server, cwd=folder, store_url=folder / "store")
     for text in blocks("python"):
-        if "greys" not in text:  # A fragment, whose frames are the reader's own.
+        # One is a fragment, whose frames are the reader's own. test_watch.py runs the receiver.
+        if "greys" not in text and "serve_forever" not in text:
             script = text.replace("localhost:8000", address)
             store = {"KINESIGHT_STORE_URL": str(folder / "store")}
             subprocess.run(

@@ -36,10 +36,12 @@ _MAX_WAITING = 300
 _CLOCK_JUMP_SECONDS = 30
 _CLOCK_DRIFT = 0.002
 _NO_PICTURE_SECONDS = 60
+# No start of an action is told this soon after it, so a rest delays none.
+_REST_SECONDS = 0.45
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 10
 # A camera that shares the computer is read at most this many times faster than real time, and at
 # most this many packets a second, apart from the burst that follows a stall.
-_FASTEST_PACE, _MOST_PACKETS_PER_SECOND, _BURST_SECONDS = 2, 150, 8
+_FASTEST_PACE, _MOST_PACKETS_PER_SECOND, _BURST_SECONDS = 2, 150, 15
 
 
 def is_live(address: str) -> bool:
@@ -91,6 +93,9 @@ class Stream:
             self.video = main_stream(self._container, self.name, settings)
             self._cleanup = cleanup.pop_all()
         self.is_recording = bool(self._container.duration) or not is_live(address)
+        self._has_clock = self._container.format.name not in BARE_STREAMS
+        self._waits_in_socket = self._has_clock and address.lower().startswith(("rts", "rtm"))
+        self._resting_until = 0.0
         self.broke = False
         self.epoch = float("inf")  # the wall-clock time of the first frame
         self.decoded = self.dropped = 0
@@ -119,6 +124,21 @@ class Stream:
     def is_drained(self) -> bool:
         return self._waiting.empty()
 
+    @property
+    def age_seconds(self) -> float:
+        """How long ago the latest frame was filmed, wherever it has been held up since."""
+        return time.time() - self.epoch - self._seconds
+
+    def rest(self) -> None:
+        """Lets the next frames gather, as taking several at once costs far less than one by one.
+
+        They gather in the socket, unless they are timed by their arrival or could be lost there.
+        """
+        if self.age_seconds < _REST_SECONDS:
+            if self._waits_in_socket:
+                self._resting_until = time.monotonic() + _REST_SECONDS
+            self._closing.wait(_REST_SECONDS + 0.01)
+
     def stop(self) -> None:
         """Ends `frames` at once, from any thread."""
         self._closing.set()
@@ -127,10 +147,9 @@ class Stream:
 
     def frames(self, on_packet: OnPacket | None = None) -> Iterator[LiveFrame]:
         """Until the connection ends. Times count from its first frame and never go back."""
-        has_clock = self._container.format.name not in BARE_STREAMS
         display, previous = None, None
         for arrival, picture in self._pictures(on_packet):
-            stamp = picture.time if has_clock and picture.pts is not None else arrival
+            stamp = picture.time if self._has_clock and picture.pts is not None else arrival
             if previous:
                 waited, step = arrival - previous[0], stamp - previous[1]
                 self._seconds += step if 0 <= step < waited + _CLOCK_JUMP_SECONDS else waited
@@ -179,6 +198,8 @@ class Stream:
                     self._waiting.put((time.monotonic(), packet))
                 if self._closing.is_set() or self.broke:
                     break
+                if (rest := self._resting_until - time.monotonic()) > 0:
+                    time.sleep(rest)
                 asked = time.monotonic()
         except av.FFmpegError:
             self.broke = True
@@ -188,8 +209,7 @@ class Stream:
     def _pacer(self) -> Callable[[av.Packet], None]:
         pace, burst = (1, 0) if self.is_recording else (_FASTEST_PACE, _BURST_SECONDS)
         # A bare stream's times are FFmpeg's guess.
-        has_clock = self.is_recording or self._container.format.name not in BARE_STREAMS
-        unit = float(self.video.time_base or 0) if has_clock else 0
+        unit = float(self.video.time_base or 0) if self.is_recording or self._has_clock else 0
         due, latest = time.monotonic() - burst, None
 
         def wait_for_turn(packet: av.Packet) -> None:

@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import av
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.errors import KinesightError
+from kinesight.errors import KinesightError, VideoError
 from kinesight.events.cameras import CameraStatus
 from kinesight.events.records import FAULTS, CameraEvent, Happening
 from kinesight.inference.predictor import Predictor
@@ -33,10 +32,9 @@ log = logging.getLogger("kinesight.watch")
 _NO_PICTURE_SECONDS = 15
 # A connection that has lasted this long is tried again at once.
 _STEADY_SECONDS = 10
-_RULE_TICKS = 5
-# A still camera's frames are taken in batches, which costs far less than waking for each. No start
-# is told this soon after it, so none is delayed.
-_NAP_SECONDS = 0.45
+_RULE_TICKS, _PAUSE_TICKS = 5, 3 * TICKS_PER_SECOND
+# Video that stays this late is behind. After a while, a new connection may get rid of the backlog.
+_LATE_SECONDS, _BEHIND_AFTER_SECONDS, _RECONNECT_AFTER_SECONDS = 5, 10, 45
 # The clip of an ongoing action marks this much of it.
 _SHOWN_SECONDS = 3
 
@@ -182,8 +180,10 @@ class Connection:
         self._scope, self._footage = camera.config.scope, Footage(stream.video, 0)
         self._frames, self._dropped_frames = camera.frames, camera.dropped_frames
         self._pictured_at, self._looked_at = time.monotonic(), -math.inf
+        self._punctual_at = self._pictured_at
         self._glance: Glance | None = None
-        self._is_still = False
+        self._is_still = self._has_finished = False
+        self._paused_until = 0
         self._take_up(self.predictor, 0)
 
     def follow(self) -> None:
@@ -197,20 +197,12 @@ class Connection:
                     self._camera.publish(self._event("connected", frame.seconds))
                 if now - self._looked_at >= 1:
                     self._look(frame, now)
-                if self._camera.predictor is not self.predictor:
-                    self._handle(self._watcher.finish(), tick)
-                    self._take_up(self._camera.predictor, tick)
-                events = self._watcher.add(frame, hurry=hurry)
+                self._watch(frame, hurry, tick)
                 tick += 1
-                if self._watcher.boxes and tick % _RULE_TICKS == 0:
-                    self._footage.add_boxes(self._watcher.boxes, tick / TICKS_PER_SECOND)
-                if events or tick % _RULE_TICKS == 0:
-                    self._handle(events, tick)
                 if self._is_still and self.stream.is_drained and self._compare(Glance(frame)):
-                    time.sleep(_NAP_SECONDS)
+                    self.stream.rest()
         finally:
-            with suppress(KinesightError):
-                self._handle(self._watcher.finish(), tick)
+            self._finish(tick)
             self._count()
 
     def illustrate(self, event: CameraEvent, span: tuple[float, float] | None) -> None:
@@ -226,9 +218,35 @@ class Connection:
                 event.clip = None
             self._outlets.archive.keep(event)
 
+    def _watch(self, frame: Frame, hurry: bool, tick: int) -> None:
+        if tick < self._paused_until:
+            return
+        if self._camera.predictor is not self.predictor or self._paused_until:
+            self._finish(tick)
+            self._take_up(self._camera.predictor, tick)
+        try:
+            events = self._watcher.add(frame, hurry=hurry)
+        except VideoError as error:
+            # Such as a crowd with too many subjects, which may be gone in a moment.
+            self._finish(tick)
+            self._paused_until = tick + _PAUSE_TICKS
+            self._camera.health.note("unwatched", str(error))
+            return
+        is_due = (tick + 1) % _RULE_TICKS == 0
+        if is_due and self._watcher.boxes:
+            self._footage.add_boxes(self._watcher.boxes, frame.seconds)
+        if events or is_due:
+            self._handle(events, tick + 1)
+
+    def _finish(self, tick: int) -> None:
+        if not self._has_finished:
+            self._has_finished = True
+            self._handle(self._watcher.finish(), tick)
+
     def _take_up(self, predictor: Predictor, tick: int) -> None:
         self._watcher, card = new_watcher(predictor, self._config), predictor.card
         self.predictor, self._first_second = predictor, tick / TICKS_PER_SECOND
+        self._has_finished, self._paused_until = False, 0
         # How long after it an action's end is told, at most.
         self._delay = 2.0 if card.has_temporal else 1.25 * card.window_seconds + 1.5
         self._footage.delay_seconds = self._delay
@@ -248,6 +266,10 @@ class Connection:
         self._looked_at = now
         self._compare(glance := Glance(frame))
         self._camera.health.look(glance, now)
+        if self.stream.age_seconds < _LATE_SECONDS:
+            self._punctual_at = now
+        elif now - self._punctual_at > _RECONNECT_AFTER_SECONDS and not self.stream.is_recording:
+            self.stream.stop()
         self._count()
         self._camera.check_health()
         self.keep_clips()
@@ -265,6 +287,8 @@ class Connection:
             message = "It sends video far faster than real time."
         elif dropped > camera.dropped_frames:
             message = "This computer cannot keep up with it, and drops frames."
+        elif self._looked_at - self._punctual_at > _BEHIND_AFTER_SECONDS:
+            message = f"Its video is {stream.age_seconds:.0f} s late."
         camera.health.note("behind", message)
         camera.frames, camera.dropped_frames = self._frames + stream.decoded, dropped
         return message is not None
@@ -280,7 +304,7 @@ class Connection:
         for action in self.actions.values():
             subject = action.event.subject
             if subject is not None and (box := self._watcher.boxes.get(subject)):
-                action.zones = self._scope.zones_of(box)
+                action.move_to(self._scope.zones_of(box), settled)
         self._alert_if_ongoing([*self.actions.values()], settled)
         if events or raised != [rule.is_raised for rule in rules]:
             self._outlets.show(self._camera)
@@ -291,12 +315,14 @@ class Connection:
         record = self._event("start", start, label=segment.label, score=segment.score)
         if isinstance(segment, PlacedSegment):
             record.subject, record.zones = segment.subject, segment.zones
-        action = Action(_key(event), segment.label, record, start, record.zones or ())
+        action = Action(_key(event), segment.label, record, start)
+        action.move_to(record.zones or (), start)
         self.actions[action.key] = action
         prompt = (rule for rule in self._camera.rules if not rule.config.for_seconds)
         now = time.monotonic()
         self._outlets.alert(record, [r.config for r in prompt if r.due([action], settled, now)])
         self._camera.publish(record, (start, start + LONGEST_SECONDS))
+        self._outlets.show(self._camera)
 
     def _end(self, action: Action, event: Event, settled: float) -> None:
         action.end = self._first_second + event.segment.end

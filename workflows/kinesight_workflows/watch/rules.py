@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kinesight.events.records import CameraEvent
 from kinesight_workflows.watch.config import AlertConfig
@@ -19,8 +19,12 @@ class Action:
     label: str
     event: CameraEvent
     start: float
-    zones: Sequence[str]
     end: float | None = None
+    # The zones that it is in, each with the time since when.
+    zones: dict[str, float] = field(default_factory=dict)
+
+    def move_to(self, zones: Sequence[str], seconds: float) -> None:
+        self.zones = {zone: self.zones.get(zone, max(seconds, self.start)) for zone in zones}
 
 
 @dataclass
@@ -81,10 +85,7 @@ class Rule:
             if episode and episode.until is None:
                 episode.until = settled
             return
-        # A subject can walk into the zone long after its action began.
-        has_entered = self.config.zone not in (None, *(action.event.zones or ()))
-        is_back = episode is not None and episode.action is action
-        since = max(action.start, settled) if has_entered or is_back else action.start
+        since = action.start if self.config.zone is None else action.zones[self.config.zone]
         if not episode or (episode.until is not None and since - episode.until > self._break):
             episode = self._episodes[action.key] = Episode(action, since)
         episode.action, episode.until = action, action.end

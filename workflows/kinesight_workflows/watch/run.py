@@ -108,6 +108,7 @@ class Station:
             lambda: Retention(self._store(), config.keep.days, 1e9 * config.keep.gigabytes)
         )
         self._has_joined, self._is_closing = threading.Event(), False
+        self._beating: threading.Thread | None = None
         self._store_failure: KinesightError | None = None
 
     @property
@@ -118,7 +119,7 @@ class Station:
 
     def start(self) -> None:
         self._inherit(always=True)
-        repeat(self._beat, _BEAT_SECONDS, self._stop)
+        self._beating = repeat(self._beat, _BEAT_SECONDS, self._stop)
         self._has_joined.wait(_PATIENCE_SECONDS[0])
         if self._store_failure and not isinstance(self._store_failure, UnavailableError):
             raise self._store_failure
@@ -160,6 +161,8 @@ class Station:
 
     def _say_farewell(self) -> None:
         """Lets the other watchers take over at once."""
+        if self._beating:
+            self._beating.join()
         with suppress(KinesightError):
             heartbeat = self._heartbeat().model_copy(update={"has_stopped": True})
             self._store().put(heartbeat_key(self._spool.name), heartbeat.model_dump_json().encode())
