@@ -18,8 +18,10 @@ import socketserver
 import tempfile
 import threading
 import time
+import timeit
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from functools import partial
 from statistics import median
 from urllib.parse import quote
 
@@ -29,8 +31,10 @@ import numpy as np
 import psutil
 
 from kinesight.events.cameras import camera_statuses
+from kinesight.events.records import CameraEvent, event_key
 from kinesight.store import Store
 from kinesight.video import open_video
+from kinesight_services.event_index import EventIndex, _row
 from tests.services.cameras import PASSWORD, Hook, Mosquitto, Publisher, RtspServer, Watch, toml
 from tests.services.stack import until
 
@@ -50,9 +54,11 @@ class Bench(ExitStack):
         self.callback(self.server.kill)
         self.room = sorted((arguments.data / "room").glob("*.mp4"))
 
-    def footage(self, source, size_wh, seconds, *, still=False):
+    def footage(self, source, size_wh, seconds, *, still=False, noise_level=3):
         """As a camera sends it: with sensor noise, a clock, and a keyframe every two seconds."""
-        path = self.arguments.cache / f"{source.stem}-{size_wh[0]}-{seconds}-{still}.mp4"
+        path = (
+            self.arguments.cache / f"{source.stem}-{size_wh[0]}-{seconds}-{still}-{noise_level}.mp4"
+        )
         if path.exists():
             return path
         path.parent.mkdir(exist_ok=True)
@@ -65,7 +71,7 @@ class Bench(ExitStack):
             ticks = range(seconds * RATE)
             frames = [*video.at_ticks([0])] * len(ticks) if still else video.at_ticks(ticks)
             for tick, frame in enumerate(frames):
-                cv2.randn(noise, 0, 3)
+                cv2.randn(noise, 0, noise_level)
                 pixels = (frame.rgb(size_wh) + noise).clip(0, 255).astype(np.uint8)
                 clock = f"2027-01-04 12:00:{tick // RATE:02}"
                 scale = size_wh[1] / 800
@@ -151,7 +157,7 @@ def memory(bench):
 def still(bench):
     """Against PyAV alone, which receives and decodes the same streams at the same time."""
     size_wh, count = HD if bench.arguments.hd else VGA, bench.arguments.cameras
-    clip = bench.footage(bench.room[0], size_wh, 20, still=True)
+    clip = bench.footage(bench.room[0], size_wh, 20, still=True, noise_level=bench.arguments.noise)
     names, stop, clocks = [f"camera{n}" for n in range(count)], threading.Event(), []
 
     def decode(name):
@@ -289,7 +295,33 @@ def soak(bench):
         publisher.stop()
 
 
-PARTS = {f.__name__: f for f in (many, memory, still, latency, hostile, outage, takeover, soak)}
+def lists(bench):
+    """Events are put straight into the index. Rebuilding it is timed on real objects."""
+    store, now = Store(bench.folder / "store"), time.time()
+
+    def event(n):
+        label = "fall" if n % 5000 == 0 else "sitting"
+        return CameraEvent.at(now - 2 * n, camera=f"c{n % 16}", event="start", label=label)
+
+    for each in map(event, range(10_000)):
+        store.put(event_key(each.id), each.model_dump_json().encode())
+    index, began = EventIndex(store, bench.folder), time.perf_counter()
+    index.catch_up()
+    print(f"Rebuilding reads {10_000 / (time.perf_counter() - began):.0f} events a second")
+    for numbers in (range(0), range(10_000, 1_000_000)):
+        with index._transaction() as database:
+            rows = (_row(event(n), "") for n in numbers)
+            database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        for camera, label in ((None, None), ("c3", None), (None, "fall"), ("c3", "fall")):
+            page = partial(index.page, kinds=[], camera=camera, label=label, cursor=None, limit=100)
+            seconds = median(timeit.repeat(page, number=1, repeat=21))
+            print(f"{10_000 + len(numbers)} events, {camera=}, {label=}: {1000 * seconds:.1f} ms")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (many, memory, still, latency, hostile, outage, takeover, soak, lists)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -298,6 +330,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--cameras", type=int, default=16, help="for many and still")
     parser.add_argument("--hd", action="store_true", help="still cameras are 720p")
+    parser.add_argument("--noise", type=int, default=3, help="of still cameras, in grey levels")
     parser.add_argument("--minutes", type=int, default=30, help="of the soak")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "watch-footage"))
     arguments = parser.parse_args()

@@ -51,11 +51,14 @@ def test_a_plain_install_predicts_with_no_torch_and_no_network(wheel, drawn_mode
         command = [programs / "kinesight", *arguments, "--json"]
         done = subprocess.run(command, cwd=tmp_path, env=home, capture_output=True, text=True)
         assert done.stdout, done.stderr
-        return done.returncode, json.loads(done.stdout)
+        return done.returncode, json.loads(done.stdout.splitlines()[-1])
 
     clip = drawn / "jump" / "jump7.mp4"
     status, answer = kinesight("predict", clip, "--model", drawn_model)
     assert (status, answer["predictions"][0]["label"]) == (0, "jump")
+    (tmp_path / "cameras.toml").write_text(f'[[camera]]\nname = "hall"\nurl = "{clip}"')
+    status, last = kinesight("watch", "cameras.toml", "--model", drawn_model)
+    assert (status, last["message"]) == (0, "Its recording has ended.")
     status, answer = kinesight("train", drawn, "--out", "model")
     assert status == 2
     assert "worker" in answer["error"]["message"]

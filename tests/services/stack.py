@@ -187,6 +187,10 @@ class Stack:
     def worker(self, **settings):
         return self._start("worker", [KINESIGHT], [], **settings)
 
+    def watcher(self):
+        """It reads the folder's `cameras.toml`."""
+        return self._start("watcher", [KINESIGHT], [], state_dir=self.folder / "watcher")
+
     def trainer(self):
         return self._start("trainer", [KINESIGHT], [])
 

@@ -70,6 +70,17 @@ def test_each_service_passes_its_health_check_and_the_predictor_needs_no_torch(s
     assert not stack.is_healthy("predictor")
 
 
+def test_the_watcher_leaves_its_cameras_events_and_clips_in_the_bucket(stack, new_video):
+    until(lambda: stack.objects.exists("default-model.json"))
+    (stack.folder / "cameras.toml").write_text(f'[[camera]]\nname = "hall"\nurl = "{new_video()}"')
+    watcher = stack.watcher()
+    assert watcher.popen.wait(300) == 0, watcher.log
+    events = stack.api.http.get("/v1/events?camera=hall&kind=health").json()["items"]
+    assert [each["event"] for each in events] == ["disconnected", "connected"]
+    assert stack.api.http.get(f"/v1/events/{events[0]['id']}/clip").content[4:8] == b"ftyp"
+    assert stack.api.http.get("/v1/cameras").json()["items"][0]["name"] == "hall"
+
+
 def test_storage_and_redis_refuse_strangers(stack):
     assert httpx.get(f"http://127.0.0.1:{stack.ports['8333']}/kinesight/ready").status_code == 403
     with pytest.raises(redis.AuthenticationError):

@@ -30,6 +30,7 @@ from kinesight.timeline.recording import (
     stored_spans,
     video_spans,
 )
+from kinesight.timeline.temporal import RestingScorer, TemporalScorer
 from kinesight.video import open_video, video_id
 from kinesight_services.app import create_app
 from kinesight_services.service import Service
@@ -283,3 +284,25 @@ def test_the_service_suggests_segments_and_unsure_moments_without_a_worker(site,
     surest = unsure["items"][-1]
     [best] = site.predictor.predict(site.tested, start=surest["start"], end=surest["end"], top=1)
     assert last[0]["label"] == best.label
+
+
+def test_a_still_camera_rests_and_gives_the_same_scores(site, monkeypatch):
+    path, network = site.folder / "still.mp4", site.predictor.temporal
+    draw_recording(path, 0, [("wave", 2), ("crouching", 36), ("jump", 3)])
+    scorers = TemporalScorer(network, live=True), RestingScorer(network)
+    runs, head, scores = [], network._head, []
+    monkeypatch.setattr(
+        network, "_head", lambda **inputs: runs.append(len(scores)) or head(**inputs)
+    )
+    for scorer in scorers:
+        with open_video(path) as video:
+            spans = [span for frame in video.at_ticks(range(613)) for span in scorer.add(frame)]
+        spans += scorer.finish()
+        assert [(s.first, s.stop) for s in spans] == [
+            (t, min(t + 5, 613)) for t in range(0, 613, 5)
+        ]
+        scores.append([span.scores for span in spans])
+    # Only the scorer that looks at every frame is stirred by the flicker of a keyframe.
+    np.testing.assert_array_equal(*np.argmax(scores, axis=2))
+    assert np.abs(np.subtract(*scores)).mean() < 0.02
+    assert runs.count(1) < runs.count(0) - 20

@@ -1,6 +1,8 @@
 """Puts cameras, receivers and the store together. Only chores in the background use the store."""
 
+import ctypes
 import logging
+import platform
 import queue
 import threading
 import time
@@ -40,7 +42,7 @@ from kinesight_workflows.watch.team import Team
 from kinesight_workflows.watch.webhook import Webhook, default_secret
 
 log = logging.getLogger("kinesight.watch")
-_BEAT_SECONDS, _RETENTION_SECONDS = 3, 20
+_BEAT_SECONDS, _RETENTION_SECONDS, _TRIM_SECONDS = 3, 20, 30
 _PICTURE_SECONDS, _STILL_PICTURE_SECONDS = 3, 60
 # How long a start waits for the store, and an end for the last alerts and events.
 _PATIENCE_SECONDS = 3, 5
@@ -131,6 +133,9 @@ class Station:
         repeat(self._upload, 0.2, self._stop)
         repeat(self._send_pictures, _PICTURE_SECONDS, self._stop)
         repeat(self._enforce_retention, _RETENTION_SECONDS, self._stop)
+        if platform.libc_ver()[0] == "glibc":
+            # Each connection is a new thread, whose freed memory glibc would otherwise keep.
+            repeat(partial(ctypes.CDLL(None).malloc_trim, 0), _TRIM_SECONDS, self._stop)
         if self._brokers:
             repeat(lambda: [*map(self._show, self._cameras.values())], 1, self._stop)
         if self._live:
