@@ -35,8 +35,8 @@ export function showBoxes(editor) {
   }
 
   function draw() {
-    const placed = lanes.lanes
-      .filter((lane) => lane.isSubject && lane.subject !== null)
+    const placed = editor.subjectLanes
+      .filter((lane) => lane.subject !== null)
       .map((lane) => ({ ...lane, corners: subjects.boxAt(lane.subject, player.time) }));
     boxes.show(placed.filter((lane) => lane.corners));
   }

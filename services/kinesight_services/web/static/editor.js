@@ -7,12 +7,14 @@ import { Subjects } from "./subjects.js";
 
 // Classes beyond these get a lane once the video has a range of them.
 const LANES_ALWAYS_SHOWN = 12;
+const MOST_SUBJECT_LANES = 60;
 const LONGEST_FIRST_VIEW_SECONDS = 240;
 // Ranges that come from a search or a comparison are rounded to the model's time grid.
 const SAME_TIME_SECONDS = 0.07;
 const SHORTEST_SECONDS = 0.02;
 
-const isOf = (subject) => (item) => (item.subject ?? null) === subject;
+const whose = (item) => item.subject ?? null;
+const isOf = (subject) => (item) => whose(item) === subject;
 
 export class Editor extends EventTarget {
   // A range, one of the model's segments, or a moment that a link points at.
@@ -20,6 +22,8 @@ export class Editor extends EventTarget {
   subjects = new Subjects();
   // The subject whose ranges the classes' lanes show and are given, or null for the whole picture.
   subject = null;
+  subjectLanes = [];
+  subjectsWithoutRoom = 0;
   classes = [];
   // A range that a class's key has begun, and that grows with the playhead.
   open = null;
@@ -31,6 +35,7 @@ export class Editor extends EventTarget {
     this.lanes.showFrom(0, LONGEST_FIRST_VIEW_SECONDS);
     ranges.addEventListener("change", () => this.#update());
     ranges.addEventListener("load", () => this.suggest(this.#timeline));
+    this.lanes.onMove = () => this.subjectLanes.length > LANES_ALWAYS_SHOWN && this.#update();
     player.addEventListener("time", () => {
       this.lanes.follow(player.time);
       if (this.open) this.#showOpenRange();
@@ -218,12 +223,35 @@ export class Editor extends EventTarget {
     this.lanes.repaint();
   }
 
+  /** With many subjects, only those who appear in the seconds on show have lanes. */
+  #subjectLanesOnShow() {
+    const shown = { start: this.lanes.start, end: this.lanes.start + this.lanes.seconds };
+    const isKept = ({ subject, isChosen }) =>
+      subject === null || isChosen || this.subjectLanes.length <= LANES_ALWAYS_SHOWN;
+    const appears = ({ extent, ranges, labelled }) =>
+      [extent ?? [], ranges, labelled].flat().some((each) => overlap(each, shown) > 0);
+    const lanes = this.subjectLanes.filter((lane) => isKept(lane) || appears(lane));
+    const kept = lanes.filter((lane, number) => number <= MOST_SUBJECT_LANES || isKept(lane));
+    this.subjectsWithoutRoom = lanes.length - kept.length;
+    return kept;
+  }
+
   #update() {
     const { all, dataset, summary } = this.ranges;
     const byLabel = Map.groupBy(all, (range) => range.label);
     this.subjects.ranges = all;
     const { names } = this.subjects;
     if (!names.includes(this.subject)) this.subject = null;
+    const [segments, labelled] = [this.segments, all].map((items) => Map.groupBy(items, whose));
+    this.subjectLanes = (names.length ? [null, ...names] : []).map((subject) => ({
+      subject,
+      isModel: true,
+      isSubject: true,
+      isChosen: subject === this.subject,
+      extent: this.subjects.extent(subject),
+      ranges: segments.get(subject) ?? [],
+      labelled: labelled.get(subject) ?? [],
+    }));
     const labels = [...Object.keys(summary.labels), ...byLabel.keys()];
     labels.sort((a, b) => (a === summary.background) - (b === summary.background));
     this.classes = classesOf(
@@ -250,15 +278,7 @@ export class Editor extends EventTarget {
           isModel: false,
           ranges: this.own(byLabel.get(lane.label) ?? []),
         })),
-        ...(names.length ? [null, ...names] : []).map((subject) => ({
-          subject,
-          isModel: true,
-          isSubject: true,
-          isChosen: subject === this.subject,
-          extent: this.subjects.extent(subject),
-          ranges: this.segments.filter(isOf(subject)),
-          labelled: all.filter(isOf(subject)),
-        })),
+        ...this.#subjectLanesOnShow(),
       ],
     });
     this.#showOpenRange();

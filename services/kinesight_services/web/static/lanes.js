@@ -27,6 +27,8 @@ export class Lanes {
   selected = null;
   // What is being drawn or dragged, as { range, instead }. It is not among the ranges yet.
   draft = null;
+  // It is called when other seconds are on show.
+  onMove;
   #total;
   #time = 0;
   #width = 1;
@@ -57,6 +59,7 @@ export class Lanes {
   showFrom(start, seconds = this.seconds) {
     this.seconds = Math.min(this.#total, Math.max(SHORTEST_VIEW_SECONDS, seconds));
     this.start = Math.max(0, Math.min(start, this.#total - this.seconds));
+    this.onMove?.();
     this.repaint();
   }
 

@@ -5,6 +5,8 @@
 const TRACK_REACH_SECONDS = 0.3;
 // The mean intersection over union from which a track is a subject that has ranges already.
 const SAME_SUBJECT = 0.4;
+// For one range. The server takes 20,000.
+const MOST_BOXES = 10_000;
 
 export const subjectTitle = (name) =>
   name === null ? "Whole picture" : /^\d+$/.test(name) ? `Subject ${name}` : name;
@@ -46,7 +48,7 @@ export class Subjects {
     if (!track) return null;
     const reach = TRACK_REACH_SECONDS;
     const tracked = { start: Math.max(0, track[0][0] - reach), end: track.at(-1)[0] + reach };
-    const spans = [tracked, ...this.#own(name), ...this.segments.filter((s) => s.subject === name)];
+    const spans = [tracked, ...this.#own(name)];
     return {
       start: Math.min(...spans.map(({ start }) => start)),
       end: Math.max(...spans.map(({ end }) => end)),
@@ -82,7 +84,8 @@ export class Subjects {
       { start, end },
     );
     const isFixed = boxes.every((row) => String(row.slice(1)) === String(boxes[0].slice(1)));
-    return { ...range, start, end, boxes: isFixed ? boxes.slice(0, 1) : boxes };
+    const step = isFixed ? Infinity : Math.ceil(boxes.length / MOST_BOXES);
+    return { ...range, start, end, boxes: boxes.filter((_, number) => number % step === 0) };
   }
 
   #own(name) {

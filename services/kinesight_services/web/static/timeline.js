@@ -1,12 +1,12 @@
 // The timeline panel: the editor's lanes, with its buttons and the fields of what is selected.
 
-import { json } from "./api.js";
+import { json, send } from "./api.js";
 import { commandsOf, keyList, listenToKeys } from "./commands.js";
 import { button, element, fill, fillWhenReady, hint, setText, textForm } from "./dom.js";
 import { watchGestures } from "./gestures.js";
 import { KeyedList } from "./lists.js";
 import { subjectTitle } from "./subjects.js";
-import { clock, joined, percent, span } from "./text.js";
+import { clock, count, joined, percent, span } from "./text.js";
 
 // The timeline of a longer video is left to a worker, so that it holds up no other request.
 const INLINE_SECONDS = 10;
@@ -26,6 +26,7 @@ export function timelinePanel(editor, scope, status, signal) {
   const title = "New class";
   const input = element("input", { "aria-label": title, placeholder: title, list: "known-labels" });
   input.maxLength = 300;
+  const noRoom = hint();
   const node = element(
     "section.panel.timeline",
     { "aria-label": "Timeline" },
@@ -36,6 +37,7 @@ export function timelinePanel(editor, scope, status, signal) {
       element("div.row.wrap", {}, status, top),
     ),
     element("div.lanes", {}, names.node, editor.lanes.node),
+    noRoom,
     selection.line,
     element(
       "div.heading",
@@ -52,6 +54,8 @@ export function timelinePanel(editor, scope, status, signal) {
   }
   function update() {
     names.show(editor.lanes.lanes);
+    const more = editor.subjectsWithoutRoom;
+    setText(noRoom, more ? `Zoom in to see the lanes of ${count(more, "more subject")}.` : "");
     selection.update();
     followPlayhead();
   }
@@ -183,12 +187,15 @@ function suggestions(editor, scope, signal) {
 
   async function load(say) {
     const query = wanted;
-    const onProgress = ({ status, progress }) =>
+    const onProgress = ({ id, status, progress }) => {
+      // A timeline that is no longer wanted would hold up the one that is.
+      if (String(wanted) !== String(query)) send("DELETE", `jobs/${id}`).catch(() => {});
       say(
         status === "queued" && !progress
           ? "The model is waiting its turn"
           : `The model is watching: ${percent(progress)}`,
       );
+    };
     const asJob = addressOf(query, { as_job: video.seconds > INLINE_SECONDS });
     const timeline = await json(asJob, {}, { signal, onProgress });
     if (wanted !== query) return;
@@ -196,7 +203,10 @@ function suggestions(editor, scope, signal) {
     editor.suggest({ ...timeline, zones: Object.fromEntries(scope.subjects ? [] : scope.zones) });
     if (scope.subjects && !subjects.length) return hint("The model finds nobody to follow.");
     const unknown =
-      unknown_seconds >= 1 && hint(`${clock(unknown_seconds, 0)} shows none of its classes.`);
+      unknown_seconds >= 1 &&
+      hint(
+        `${clock(unknown_seconds, 0)}${scope.isSet ? ", added up over the lanes," : ""} shows none of its classes.`,
+      );
     if (!segments.length) return [hint("The model finds no action in this video."), unknown];
     const download = (format, text) => {
       const href = `v1/${addressOf(query, { model, format })}`;
