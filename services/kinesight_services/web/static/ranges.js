@@ -4,7 +4,8 @@
 import { announceChange, datasetPath, json, orElse, send } from "./api.js";
 import { changeRows } from "./labels.js";
 
-const CHANGES_AT_ONCE = 2000;
+// A request can have a megabyte, which leaves room for a last change with many boxes.
+const CHARACTERS_AT_ONCE = 300_000;
 const UNDO_STEPS = 500;
 
 const byTime = (a, b) => a.start - b.start || a.end - b.end;
@@ -196,8 +197,7 @@ export class Ranges extends EventTarget {
         if (!changes.length) break;
         if (overwrite) changes = changes.map((each) => ({ ...each, expected_labels: null }));
         this.#unconfirmed = rows;
-        for (let first = 0; first < changes.length; first += CHANGES_AT_ONCE)
-          await changeRows(this.dataset, changes.slice(first, first + CHANGES_AT_ONCE));
+        for (const batch of batches(changes)) await changeRows(this.dataset, batch);
         [this.#saved, this.#unconfirmed] = [rows, null];
         announceChange();
       }
@@ -212,6 +212,18 @@ export class Ranges extends EventTarget {
 const milliseconds = (seconds) => Math.max(0, Math.round(1000 * seconds) / 1000);
 const keyOf = ({ start, end, subject }) =>
   `${milliseconds(start)} ${milliseconds(end)} ${subject ?? ""}`;
+
+function* batches(changes) {
+  let [batch, size] = [[], 0];
+  for (const change of changes) {
+    batch.push(change);
+    size += JSON.stringify(change).length;
+    if (size < CHARACTERS_AT_ONCE) continue;
+    yield batch;
+    [batch, size] = [[], 0];
+  }
+  if (batch.length) yield batch;
+}
 
 function placeAndSide({ start, end, split, group, subject, boxes }) {
   const side = { ...(split && { split }), ...(group && { group }) };
