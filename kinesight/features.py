@@ -78,11 +78,14 @@ def rebuild_facts(store: Store, video_id: str) -> Facts | None:
     return facts
 
 
+def boxes_suffix(boxes: Boxes) -> str:
+    """Tells a subject's files from those of others in the same seconds."""
+    return "_" + hashlib.sha256(np.array(boxes, "<f8").tobytes()).hexdigest()[:16] if boxes else ""
+
+
 def feature_key(video_id: str, spec: Spec, ticks: range, boxes: Boxes = ()) -> str:
-    subject = (
-        "_" + hashlib.sha256(np.array(boxes, "<f8").tobytes()).hexdigest()[:16] if boxes else ""
-    )
-    return f"features/{video_id}/{spec.key}.{ticks.start}-{ticks.stop}{subject}.safetensors"
+    part = f"{ticks.start}-{ticks.stop}{boxes_suffix(boxes)}"
+    return f"features/{video_id}/{spec.key}.{part}.safetensors"
 
 
 def titles(teachers: Sequence[TeacherSpec]) -> dict[str, TeacherSpec]:

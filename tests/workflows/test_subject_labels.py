@@ -78,3 +78,16 @@ def test_timelines_are_scored_by_the_time_of_each_labelled_subject(kinesight, mo
     assert (figures["videos"], figures["subjects"], figures["events"]) == (1, 2, 4)
     assert figures["hours"] * 3600 == pytest.approx(4 * TICKS / 15)
     assert 0 < figures["frame_accuracy"] <= figures["tracked_share"] + 0.02
+
+
+def test_subjects_of_the_same_seconds_get_descriptors_of_their_own(
+    kinesight, model, pairs, tmp_path
+):
+    arguments = "extract", pairs / "labels.csv", "--preset", "fast", "--out", tmp_path, "--json"
+    first, second = (
+        line
+        for line in kinesight(*arguments).lines
+        if line["video"].endswith("0.mp4") and not line["start"]
+    )
+    assert (first["subject"], second["subject"]) == ("0", "1")
+    assert not np.array_equal(*(np.load(each["file"])["sdf_motion"] for each in (first, second)))

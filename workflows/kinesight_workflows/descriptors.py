@@ -7,8 +7,9 @@ from typing import Unpack
 
 from kinesight.arrays import Arrays
 from kinesight.clips import Clip, Example
+from kinesight.datasets.labels.formats import LABEL_ENDINGS
 from kinesight.errors import VideoError
-from kinesight.features import Features, npz_bytes
+from kinesight.features import Features, boxes_suffix, npz_bytes
 from kinesight.settings import Settings
 from kinesight.storage.files import replacing
 from kinesight.store import Store
@@ -19,7 +20,7 @@ from kinesight_workflows.extract import extract_clip
 from kinesight_workflows.progress import OnProgress
 from kinesight_workflows.terminal import show_progress
 
-_LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".list", ".lst")
+_LABEL_SUFFIXES = (*LABEL_ENDINGS, ".txt", ".list", ".lst")
 _LONGEST_STEM_BYTES = 180
 
 
@@ -79,7 +80,7 @@ def write_npz(features: Features, example: Example, folder: Path) -> Path:
     stem = os.fsencode(path.absolute().stem)[:_LONGEST_STEM_BYTES].decode(errors="ignore")
     whole = clip.start is None and clip.end is None
     span = "" if whole else f"-{clip.start or 0:.10g}-{clip.end or 0:.10g}"
-    target = folder / f"{stem}-{clip.video_id[:12]}{span}.npz"
+    target = folder / f"{stem}-{clip.video_id[:12]}{span}{boxes_suffix(clip.boxes)}.npz"
     with replacing(target) as file:
         file.write(npz_bytes(features.descriptors(clip)))
     return target

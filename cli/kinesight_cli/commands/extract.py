@@ -58,6 +58,7 @@ def extract(
     for number, example in enumerate(done, 1):
         clip, video = example.clip, str(example.path or example.name)
         result = {"video": video, "id": clip.video_id, "start": clip.start, "end": clip.end}
+        result |= {"subject": clip.subject} if clip.subject else {}
         if out:
             result["file"] = str(write_npz(features, example, out))
             show_fraction("Writing", number / len(done))
