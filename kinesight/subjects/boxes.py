@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kinesight.datasets.boxes import overlap
 from kinesight.video.regions import Box
 
 NO_BOXES = np.empty((0, 4))
@@ -44,14 +45,14 @@ def touches_edge(box: np.ndarray, outer: np.ndarray, margin: float) -> np.ndarra
 
 def covered(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(boxes, others): the share of each box that each other one covers."""
-    return _shared(boxes, others) / np.maximum(sides(boxes).prod(axis=1), 1e-12)[:, None]
+    starts = np.maximum(boxes[:, None, :2], others[:, :2])
+    shared = np.maximum(np.minimum(boxes[:, None, 2:], others[:, 2:]) - starts, 0).prod(axis=2)
+    return shared / np.maximum(sides(boxes).prod(axis=1), 1e-12)[:, None]
 
 
 def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """(boxes, others): intersection over union."""
-    shared = _shared(boxes, others)
-    areas = sides(boxes).prod(axis=1)[:, None] + sides(others).prod(axis=1)
-    return shared / np.maximum(areas - shared, 1e-12)
+    return overlap(boxes[:, None], others)
 
 
 def pairs_by_cost(costs: np.ndarray, most: float) -> dict[int, int]:
@@ -62,8 +63,3 @@ def pairs_by_cost(costs: np.ndarray, most: float) -> dict[int, int]:
         if rows[at] not in pairs and columns[at] not in pairs.values():
             pairs[int(rows[at])] = int(columns[at])
     return pairs
-
-
-def _shared(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    starts = np.maximum(boxes[:, None, :2], others[:, :2])
-    return np.maximum(np.minimum(boxes[:, None, 2:], others[:, 2:]) - starts, 0).prod(axis=2)

@@ -30,8 +30,10 @@ from kinesight.subjects.boxes import (
     touches_edge,
 )
 from kinesight.video import Frame
+from kinesight.video.exposure import METERED_WH, gain_for
 
-_LEAST_CONFIDENCE = 0.6
+# What the network is less sure of is no more than a hint, and so is a subject that is cut off.
+HINT, _LEAST_CONFIDENCE = 0.6, 0.3
 # On a smaller picture the network reports each subject several times.
 _SMALLEST_WH, _USUAL_WIDTH, _MOST_HEIGHT = (384, 352), 544, 768
 _GUTTER, _NETWORK_STRIDE = 8, 32
@@ -72,13 +74,8 @@ class Detector:
         picture_wh, found = frame.display.size_wh, list[list[float]]()
         for placed in _packed(_filling(_merged(patches, picture_wh))):
             found += self._look(frame, placed)
-        rows = np.array(sorted(found, key=lambda row: -row[4])).reshape(-1, 5)
-        boxes, kept = rows[:, :4], list[int]()
-        is_same = (overlaps(boxes, boxes) > _SAME_OVERLAP) | (covered(boxes, boxes) > _SAME_COVER)
-        for number in range(len(boxes)):
-            if not is_same[number, kept].any():
-                kept.append(number)
-        return boxes[kept], rows[kept, 4]
+        rows = np.reshape(found, (-1, 5))
+        return distinct(rows[:, :4], rows[:, 4])
 
     def _look(self, frame: Frame, placed: list[tuple[Patch, int, int]]) -> Iterator[list[float]]:
         picture_wh = frame.display.size_wh
@@ -89,7 +86,8 @@ class Detector:
         canvas = np.zeros((*canvas_wh[::-1], 3), np.uint8)
         for (patch, _, _), (x0, y0, x1, y1) in zip(placed, cells.astype(int), strict=True):
             upright_wh = replace(patch, turns=0).size_wh
-            picture = frame.within(fractions(patch.box, picture_wh)).rgb(upright_wh)
+            part = replace(frame, region=fractions(patch.box, picture_wh), gain=1.0)
+            picture = replace(part, gain=gain_for(part.grey(METERED_WH))).rgb(upright_wh)
             canvas[y0:y1, x0:x1] = np.rot90(picture, patch.turns)
         seen = {name: rows[0] for name, rows in self._graph(pictures=canvas[None]).items()}
         wanted = (seen["labels"] == self._label) & (seen["confidences"] >= _LEAST_CONFIDENCE)
@@ -101,8 +99,18 @@ class Detector:
             own += np.tile(patch.box[:2], 2)
             is_frames_edge = touches_edge(patch.box, np.array([0, 0, *picture_wh]), 1)
             is_cut = touches_edge(own, patch.box, _CUT_PIXELS / patch.scale) & ~is_frames_edge
-            if not is_cut.any() and (np.abs(middles(box) - middles(cell)) < sides(cell) / 2).all():
-                yield [*clipped(own, picture_wh), confidence]
+            if (np.abs(middles(box) - middles(cell)) < sides(cell) / 2).all():
+                yield [*clipped(own, picture_wh), _LEAST_CONFIDENCE if is_cut.any() else confidence]
+
+
+def distinct(boxes: np.ndarray, confidences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The surest box of each subject, the surest of all first."""
+    is_same = (overlaps(boxes, boxes) > _SAME_OVERLAP) | (covered(boxes, boxes) > _SAME_COVER)
+    kept: list[int] = []
+    for number in np.argsort(-confidences, kind="stable").tolist():
+        if not is_same[number, kept].any():
+            kept.append(number)
+    return boxes[kept], confidences[kept]
 
 
 def _turned_back(box: np.ndarray, patch: Patch) -> np.ndarray:

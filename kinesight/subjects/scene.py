@@ -15,7 +15,8 @@ _SETTLING_RATE = 0.02
 # With more than this share of the picture changed, the camera has moved or the film has a cut.
 _UPHEAVAL = 0.45
 _FOREGROUND_LEVELS = 2
-_GHOST_EDGES, _SAME_PATTERN, _EMPTY_SHARE = 0.6, 0.85, 0.06
+_GHOST_EDGES, _SAME_PATTERN = 0.6, 0.85
+_EMPTY_SHARE, _SOLID_SHARE = 0.06, 0.3
 _LEAST_PIXELS, _LEAST_SIDE = 12, 7
 _JOINING = np.ones((7, 5), np.uint8)
 
@@ -105,6 +106,10 @@ class Scene:
     def is_empty(self, box: np.ndarray, apart_from: np.ndarray = NO_BOXES) -> bool:
         share = self.occupancy(box, apart_from)
         return share is not None and share < _EMPTY_SHARE
+
+    def is_solid(self, box: np.ndarray) -> bool:
+        """Whether a body stands out there, and not just a fluttering tape or some leaves."""
+        return (self.occupancy(box) or 0) >= _SOLID_SHARE
 
     def pull(self, box: np.ndarray, apart_from: np.ndarray) -> np.ndarray:
         """How far across from the middle of a box lies the middle of what stands out round it."""

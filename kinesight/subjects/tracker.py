@@ -13,6 +13,7 @@ import numpy as np
 from kinesight.errors import LimitError
 from kinesight.subjects.boxes import (
     NO_BOXES,
+    as_boxes,
     clipped,
     covered,
     fractions,
@@ -24,7 +25,7 @@ from kinesight.subjects.boxes import (
     touches_edge,
 )
 from kinesight.subjects.detector import Detector
-from kinesight.subjects.lookout import Detections, Lookout
+from kinesight.subjects.lookout import SMALLEST_PIXELS, Detections, Lookout
 from kinesight.subjects.scene import Scene
 from kinesight.subjects.tracks import LOST, Track, boxes_of, look_of, shift_of
 from kinesight.video import Frame
@@ -33,7 +34,7 @@ from kinesight.video.regions import Box
 
 MAX_SUBJECTS = 30
 # A subject's first boxes are traced back through this many frames, unless someone is waiting.
-HINDSIGHT_TICKS = 8
+HINDSIGHT_TICKS = 24
 
 _STEP_SECONDS = 0.12
 # A subject that is lost can be recognised again for this long.
@@ -190,6 +191,8 @@ class Tracker:
         return np.any(is_small & (covered(boxes, grown(wholes, 0.1, 0.1)) > 0.3), axis=1)
 
     def _is_newcomer(self, box: np.ndarray, confidence: float) -> bool:
+        if self._lookout and sides(box).max() < SMALLEST_PIXELS:
+            return False
         known = boxes_of(self._others(None))
         share, hidden = self._scene.occupancy(box, known), covered(box[None], known).sum()
         if share is not None and share >= _NEWCOMER_SHARE:
@@ -207,13 +210,16 @@ class Tracker:
 
     def _miss(self, track: Track) -> None:
         """The detector may not know a subject that lies, so one that is plainly there is kept."""
-        boxes = self._scene.foreground_boxes(grown(boxes_of(self._others(track)), 0.1, 0.1))
+        others = grown(boxes_of(self._others(track)), 0.1, 0.1)
+        boxes = self._scene.foreground_boxes(others)
+        # Beside another subject, there is no telling whose a patch is.
+        boxes = boxes[~overlaps(grown(boxes, 0.1, 0.1), others).any(axis=1)]
         length = sides(boxes).max(axis=1) / track.pixels
         shares = overlaps(track.box[None], boxes)[0] * ((length > 0.5) & (length < 1.6))
         if (
             track.id
             and shares.max(initial=0) > 0.2
-            and not self._scene.is_empty(boxes[shares.argmax()])
+            and self._scene.is_solid(boxes[shares.argmax()])
         ):
             track.see(self._frame, boxes[shares.argmax()], is_sure=False)
         elif track.id and track.is_unchanged(self._frame):
@@ -238,7 +244,13 @@ class Tracker:
             if shift is None or covered(moved(box, shift)[None], self._picture[None]).item() < 0.6:
                 break
             box, later = moved(box, shift), frame
-            earlier.subjects[track.id] = self._sighting(track, box)
+            sighting, others = self._sighting(track, box), earlier.subjects.values()
+            is_hidden = (
+                covered(as_boxes(sighting.box), as_boxes([s.box for s in others])).sum() > 0.3
+            )
+            if is_hidden or not track.resembles(look_of(frame, box)):
+                break
+            earlier.subjects[track.id] = sighting
 
     def _sighting(self, track: Track, box: np.ndarray) -> Sighting:
         picture_wh = self._frame.display.size_wh

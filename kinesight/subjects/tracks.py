@@ -15,7 +15,7 @@ _SLOWEST_PIXELS = 0.15
 # A subject is carried on along its course for one miss, and is lost at the second.
 LOST = 2
 _LOOK_WH, _LOOK_BANDS, _LOOK_WEIGHT = (12, 24), 6, 4.0
-_SAME_PICTURE = 0.85
+_SAME_PICTURE, _SAME_COLOURS = 0.85, 0.1
 
 
 class Track:
@@ -54,6 +54,9 @@ class Track:
         """Whether the place where it was last seen still shows the same, in whatever light."""
         look = look_of(frame, self.seen_box)
         return cv2.matchTemplate(look, self._seen_look, cv2.TM_CCOEFF_NORMED).item() > _SAME_PICTURE
+
+    def resembles(self, look: np.ndarray) -> bool:
+        return bool(np.abs(_colours(look) - self._colours).mean() < _SAME_COLOURS)
 
     def mismatches(self, seconds: float, boxes: np.ndarray, looks: np.ndarray) -> np.ndarray:
         """For each box, by place, size and colour: about 1 where it might just be this subject."""

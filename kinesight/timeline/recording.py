@@ -134,20 +134,20 @@ def _scoped(
     decoder: Decoder,
     on_progress: OnFraction,
 ) -> Timeline:
-    paths, segments, total = Paths(), list[Segment](), _ticks(video)
+    paths, segments, total = Paths((video.width, video.height)), list[Segment](), _ticks(video)
     watcher = Watcher(predictor, video.name, scope, threshold, on_tracked=paths.add)
     for frame in video.at_ticks(range(total), verify=True):
         segments += decoder.ended(watcher.add(frame))
         if on_progress and (watcher.ticks % TICKS_PER_SECOND == 0 or watcher.ticks == total):
             on_progress(watcher.ticks / total)
     segments += decoder.ended(watcher.finish())
-    boxes, kept = paths.boxes(), list[Segment]()
+    (boxes, shares), kept = paths.finish(), list[Segment]()
     for each in segments:
         assert isinstance(each, PlacedSegment)
-        # A subject that is lost is looked for a little longer, and does nothing in that time.
-        last = boxes[each.subject][-1][0] + 1 / TICKS_PER_SECOND if each.subject else math.inf
-        if each.start < (end := round(min(each.end, last, video.seconds), 3)):
-            kept.append(replace(each, end=end))
+        subject, first, last = shares[each.subject] if each.subject else (None, 0, math.inf)
+        start, end = round(max(each.start, first), 3), round(min(each.end, last, video.seconds), 3)
+        if start < end:
+            kept.append(replace(each, start=start, end=end, subject=subject))
     return Timeline(
         sorted(kept, key=lambda segment: segment.start),
         round(watcher.unknown_ticks / TICKS_PER_SECOND, 3),
