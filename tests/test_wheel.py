@@ -56,6 +56,8 @@ def test_a_plain_install_predicts_with_no_torch_and_no_network(wheel, drawn_mode
     clip = drawn / "jump" / "jump7.mp4"
     status, answer = kinesight("predict", clip, "--model", drawn_model)
     assert (status, answer["predictions"][0]["label"]) == (0, "jump")
+    status, answer = kinesight("predict", clip, "--model", drawn_model, "--subject-kind", "giraffe")
+    assert (status, answer["subjects"]) == (0, [])
     (tmp_path / "cameras.toml").write_text(f'[[camera]]\nname = "hall"\nurl = "{clip}"')
     status, last = kinesight("watch", "cameras.toml", "--model", drawn_model)
     assert (status, last["message"]) == (0, "Its recording has ended.")

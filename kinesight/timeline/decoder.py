@@ -55,11 +55,13 @@ class Decoder:
         *,
         live: bool = False,
         state: DecoderState | None = None,
+        least_score: float = 0.0,
     ) -> None:
+        """`least_score` is that of a segment whose class has no `threshold`."""
         self._card, self.state = card, state or DecoderState()
         self._is_multi = card.task == "multi"
         given = check_threshold(card, threshold)
-        self._least = dict.fromkeys(card.actions, card.threshold) | given
+        self._least = dict.fromkeys(card.actions, max(card.threshold, least_score)) | given
         # The score from which each class beats its absence, and that from which it is favoured.
         usual = np.array(card.class_thresholds or [0.5] * len(card.classes))
         asked = np.array([given.get(name, np.nan) for name in card.classes])

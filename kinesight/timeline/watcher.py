@@ -20,6 +20,8 @@ _LEAVING_TICKS = TICKS_PER_SECOND // 3
 # A temporal model has learnt from whole pictures. It sees these, unless a subject's length is
 # less than this share of their height.
 _LARGE_SUBJECT = 0.3
+# No model was trained on a zone with the rest blurred, and its weak guesses there are mostly wrong.
+_LEAST_ZONE_SCORE = 0.35
 
 
 class Watcher:
@@ -106,7 +108,8 @@ class Watcher:
 
     def _lane(self, first_tick: int = 0, subject: int | None = None) -> Lane:
         scorer = scorer_for(self._predictor, self._name, live=self._live, thrifty=bool(subject))
-        decoder = Decoder(self._predictor.card, self._threshold, live=self._live)
+        least = _LEAST_ZONE_SCORE if self._scope.zones and not subject else 0
+        decoder = Decoder(self._predictor.card, self._threshold, live=self._live, least_score=least)
         return Lane(scorer, decoder, first_tick, subject)
 
     def _close(self, key: int | str) -> list[Event]:
