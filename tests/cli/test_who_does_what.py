@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from kinesight import Client, Predictor
+from kinesight.clips import Clip, Example
 from kinesight.settings import Settings
 from kinesight.subjects.detector import Detector, Patch
 from kinesight.video import open_video
+from kinesight_workflows.action_size import action_is_small
 
 from ..services.stack import local_server
 
@@ -120,7 +122,9 @@ def test_show_draws_each_subject_and_a_lane_for_it(kinesight, weizmann_model, pa
 def test_http_gives_what_python_gives_at_once_and_as_a_job(predictor, pair, tmp_path):
     expected = predictor.timeline(pair, subjects=True, zones=HALVES).as_json()
     expected["segments"] = [each | {"zones": [*each["zones"]]} for each in expected["segments"]]
-    server = local_server(tmp_path, "serve", "--model", predictor.folder, preset="fast").ready()
+    server = local_server(
+        tmp_path, "serve", "--model", predictor.folder, preset="fast", threads=1
+    ).ready()
     try:
         client, asked = Client(server.url), {"timeline": True, "subjects": True, "zones": HALVES}
         answers = [client.predict(pair, **asked)]
@@ -135,3 +139,11 @@ def test_a_model_with_no_detector_borrows_the_workers(weizmann_model, pair, tmp_
     ignore = shutil.ignore_patterns("subject-detector.onnx")
     shutil.copytree(weizmann_model, tmp_path / "old", ignore=ignore)
     assert len(Predictor.load(tmp_path / "old").timeline(pair, subjects=True).subjects) == 2
+
+
+def test_small_actions_are_told_from_large_ones(data):
+    def examples(paths):
+        return [Example(Clip(""), path.name, path=path) for path in paths]
+
+    assert action_is_small(examples(data / "faults" / f"{n}.mp4" for n in SMALL), Settings())
+    assert not action_is_small(examples(sorted(data.glob("room/*.mp4"))[:3]), Settings())

@@ -27,6 +27,7 @@ from kinesight_trainer.temporal.teacher import watched_chunks
 from kinesight_trainer.temporal.train import train_temporal
 from kinesight_trainer.train import Outcome, train
 from kinesight_worker.backbones import Backbone
+from kinesight_workflows.action_size import action_is_small
 from kinesight_workflows.dataset import extract_examples, extracted, with_splits
 from kinesight_workflows.progress import OnProgress, Progress
 from kinesight_workflows.timeline_scores import Watched, watch_recordings
@@ -72,7 +73,7 @@ def candidates(
         )
     methods = [recipe.method]
     if recipe.method == "auto":
-        methods = _suited(dataset) if has_room and recipe.can_be_temporal else ["windows"]
+        methods = _suited(dataset, settings) if has_room and recipe.can_be_temporal else ["windows"]
     recipes = [_by_method(recipe, method) for method in methods]
     for each in recipes:
         _graphs(each.preset, settings)
@@ -152,7 +153,7 @@ class Fitter:
         self.on_progress(Progress(stage))
 
 
-def _suited(dataset: Dataset) -> list[Method]:
+def _suited(dataset: Dataset, settings: Settings) -> list[Method]:
     actions = dataset.actions(dataset.examples)
     # Where no test clip is marked yet, those that will be are counted too.
     spans = [dataset.span(example) for example in actions if example.split != "test"]
@@ -161,6 +162,7 @@ def _suited(dataset: Dataset) -> list[Method]:
         return ["windows"]
     usual = median(dataset.seconds[example.clip.video_id] for example in actions)
     is_clear = seconds > _PLENTY_SECONDS and usual >= _SHORT_RECORDING_SECONDS
+    is_clear = is_clear and not action_is_small(actions, settings)
     return ["temporal"] if is_clear else ["temporal", "windows"]
 
 
