@@ -9,18 +9,15 @@ The costs are measured with empty stores, so run nothing else meanwhile.
 
 import argparse
 import csv
-import io
 import json
-import os
 import resource
 import subprocess
-import sys
-import tarfile
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from release import MAIN, ONE_THREAD, PYTHON, environments
 
 import kinesight
 from kinesight.features import Features
@@ -31,14 +28,11 @@ from kinesight.timeline.metrics import Recording, score_timelines
 from kinesight.timeline.recording import decoded, stored_spans
 from kinesight.video import video_id
 
-RELEASE = "346f502"
 # For each data set: the column that its folds go by, the values that each tests, and its flags.
 FOLDS = {
     "suturing": ("group", ["DH", "BF", "CG", "EI"], {}),
     "room": ("fold", ["A", "B", "C"], {"background": "other"}),
 }
-MAIN = [sys.executable, "-P", "-c", "from kinesight_cli.main import main; main()"]
-THREAD_LIMITS = ("KINESIGHT_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 # Prints the CPU seconds of the timelines alone, without loading the model.
 TIMELINES = """
 import sys, time
@@ -51,7 +45,7 @@ print(time.process_time() - began)
 """
 
 
-def fold_labels(folder, fold, out, most_trained=None):
+def fold_labels(folder, fold, out, most_trained=None, with_unlabelled=False):
     """Writes a label file that tests one fold, and returns its rows."""
     column = FOLDS[folder.name][0]
     with (folder / "ranges.csv").open() as table:
@@ -63,7 +57,12 @@ def fold_labels(folder, fold, out, most_trained=None):
         ]
     trained = sorted({row["path"] for row in rows if row["split"] == "train" and row["end"]})
     kept = trained[:: -(-len(trained) // most_trained)] if most_trained else None
-    rows = [row for row in rows if not kept or row["split"] == "test" or row["path"] in kept]
+    others = {
+        r["path"]: r for r in rows if kept and r["split"] == "train" and r["path"] not in kept
+    }
+    rows = [row for row in rows if row["path"] not in others]
+    if with_unlabelled:
+        rows += [row | dict.fromkeys(("label", "start", "end"), "") for row in others.values()]
     with out.open("w") as file:
         table = csv.DictWriter(file, rows[0])
         table.writeheader()
@@ -96,7 +95,9 @@ def accuracy(folder, options, scratch):
     _, folds, flags = FOLDS[folder.name]
     runs, settings = [], Settings(store_url=str(options.store))
     for fold in [each for each in folds if not options.folds or each in options.folds]:
-        rows = fold_labels(folder, fold, scratch / "labels.csv", options.recordings)
+        rows = fold_labels(
+            folder, fold, scratch / "labels.csv", options.recordings, options.unlabelled
+        )
         training = kinesight.train(
             scratch / "labels.csv",
             scratch / f"{folder.name}-{fold}",
@@ -132,25 +133,18 @@ def cost(folder, options, scratch):
     _, folds, flags = FOLDS[folder.name]
     rows = fold_labels(folder, folds[0], scratch / "labels.csv", options.recordings)
     videos = sorted({row["path"] for row in rows if row["split"] == "test"})[::2]
-    archive = subprocess.check_output(["git", "-C", Path(__file__).parents[1], "archive", RELEASE])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as code:
-        code.extractall(scratch / "code", filter="data")
-    old = (scratch / "code" / part for part in ("", "cli", "services", "trainer", "worker"))
     seconds = {}
-    for name, variables in {
-        "0.1.0": {"PYTHONPATH": os.pathsep.join(map(str, old))},
-        "now": {},
-    }.items():
+    for name, variables in environments(scratch).items():
         model, store = (scratch / f"{folder.name}-{name}-{each}" for each in ("model", "store"))
-        variables = os.environ | variables | {"KINESIGHT_STORE_URL": str(store)}
+        variables = variables | {"KINESIGHT_STORE_URL": str(store)}
         train = [*MAIN, "train", scratch / "labels.csv", "--out", model]
         train += [f"--{flag}={value}" for flag, value in flags.items()]
         train += ["--method", options.method] if options.method and name == "now" else []
         began = children_seconds()
         subprocess.run(train, env=variables, check=True, capture_output=True)
         seconds[name] = {"training": children_seconds() - began}
-        watch = [sys.executable, "-P", "-c", TIMELINES, model, *videos]
-        one_thread = variables | dict.fromkeys(THREAD_LIMITS, "1")
+        watch = [*PYTHON, TIMELINES, model, *videos]
+        one_thread = variables | ONE_THREAD
         seconds[name]["timelines"] = float(subprocess.check_output(watch, env=one_thread))
     ratios = {job: round(seconds["now"][job] / seconds["0.1.0"][job], 3) for job in seconds["now"]}
     print(f"{folder.name}: CPU seconds {json.dumps(seconds)}, ratios {ratios}", flush=True)
@@ -169,6 +163,9 @@ def main():
     parser.add_argument("--sets", nargs="+", default=list(FOLDS))
     parser.add_argument("--folds", nargs="+", help="Only these.")
     parser.add_argument("--recordings", type=int, help="Train on only this many.")
+    parser.add_argument(
+        "--unlabelled", action="store_true", help="Keep the others, with no labels."
+    )
     parser.add_argument("--method", choices=["auto", "temporal", "windows"])
     parser.add_argument("--alpha", type=float)
     parser.add_argument("--seed", type=int)

@@ -9,16 +9,16 @@ def _histogram_order(first: int, bins: list[int]) -> np.ndarray:
     return columns[:, [2, 3, 0, 1]][..., bins].ravel()
 
 
-_X_REVERSED = [(4 - direction) % 8 for direction in range(8)]
+X_REVERSED = [(4 - direction) % 8 for direction in range(8)]
 # The flow's x component changes sign too, so of its gradient it is y that is reversed.
-_Y_REVERSED = [-direction % 8 for direction in range(8)]
+Y_REVERSED = [-direction % 8 for direction in range(8)]
 _ORDER = np.concatenate(
     [
         np.arange(30),
-        _histogram_order(30, _X_REVERSED),
-        _histogram_order(126, [*_X_REVERSED, 8]),
-        _histogram_order(234, _Y_REVERSED),
-        _histogram_order(330, _X_REVERSED),
+        _histogram_order(30, X_REVERSED),
+        _histogram_order(126, [*X_REVERSED, 8]),
+        _histogram_order(234, Y_REVERSED),
+        _histogram_order(330, X_REVERSED),
     ]
 )
 

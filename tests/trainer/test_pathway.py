@@ -47,3 +47,12 @@ def test_the_export_takes_every_shape_of_clip(network, tmp_path):
         assert (graph(steps=steps)["motion"] * expected.numpy()).sum() > 0.9999
         mirrored = steps[:, :, :, ::-1] * np.float16([-1, 1, 1])
         assert (graph(steps=mirrored)["mirrored_motion"] * expected.numpy()).sum() > 0.9999
+
+
+def test_mirrored_slices_are_those_of_the_mirrored_video():
+    steps = torch.tensor(np.random.default_rng(0).normal(0, 0.1, (2, 8, 36, 48, 3)))
+    plain, mirrored = (
+        pathway.slices(pathway.histograms(each), runs=2)
+        for each in (steps, steps.flip(3) * torch.tensor([-1, 1, 1]))
+    )
+    torch.testing.assert_close(pathway.mirrored_slices(plain), mirrored, atol=1e-4, rtol=0)

@@ -2,14 +2,17 @@ import numpy as np
 import pytest
 import torch
 
+from kinesight.clips import Clip, Example
+from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.intervals import Interval
 from kinesight.inference.temporal import LIVE_LOOKAHEAD, REACH
 from kinesight.sampling.snippets import histograms
 from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.false_alarms import timeline_threshold
+from kinesight_trainer.optimiser import orthogonalised
 from kinesight_trainer.pathway import model as pathway
 from kinesight_trainer.temporal import network
-from kinesight_trainer.temporal.muon import orthogonalised
+from kinesight_trainer.temporal.pseudo_labels import unlabelled_stretches
 from kinesight_trainer.temporal.targets import targets_of, transitions
 
 TASK = Task("single", ("fall", "idle", "sit"))
@@ -110,3 +113,18 @@ def test_the_threshold_is_the_lowest_at_which_timelines_keep_the_rate(per_hour, 
     ]
     chosen = timeline_threshold(per_hour, row(None, 8, 0.9) | {"thresholds": curve})
     assert (chosen.value, chosen.recall, chosen.recall_without) == (value, recall, 0.9)
+
+
+def test_unlabelled_footage_is_bounded_spread_over_recordings_and_never_tested():
+    seconds = {"labelled": 100, "tested": 100, "brief": 25, "long": 7200}
+    examples = [
+        Example(Clip("labelled", 1, 5), "a", ("sit",), "train"),
+        Example(Clip("labelled", 20, 90), "a", (), "train"),
+        Example(Clip("tested"), "b", (), "test"),
+        Example(Clip("brief", 3, 22), "c", (), "train"),
+        Example(Clip("long"), "d", (), "train"),
+    ]
+    clips = [e.clip for e in unlabelled_stretches(Dataset(examples=examples, seconds=seconds))]
+    assert Clip("brief", 10, 22) in clips
+    assert sorted(clip.video_id for clip in clips) == ["brief"] + ["long"] * 7
+    assert not unlabelled_stretches(Dataset(examples=examples, seconds=seconds | {"labelled": 999}))

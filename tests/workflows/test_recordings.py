@@ -35,6 +35,9 @@ from kinesight.video import open_video, video_id
 from kinesight_services.app import create_app
 from kinesight_services.service import Service
 from kinesight_services.serving import Serving
+from kinesight_trainer.optimiser import Optimiser
+from kinesight_trainer.temporal import train as temporal_train
+from kinesight_trainer.temporal.training import Schedule
 from kinesight_workflows.drawn_clips import ACTIONS, Figure, landscape
 from kinesight_workflows.search import find_similar
 
@@ -208,7 +211,7 @@ def test_search_finds_moments_inside_recordings(site):
 
 def test_overlapping_ranges_are_learned_with_no_further_extraction(site, tmp_path, monkeypatch):
     monkeypatch.setattr("kinesight_workflows.extract.LocalExtraction", None)
-    monkeypatch.setattr("kinesight_trainer.temporal.training._MEMBERS", 1)
+    monkeypatch.setattr("kinesight_trainer.temporal.train.USUAL", Schedule(1, 100, 100))
     moving = {
         path: [
             *own,
@@ -229,12 +232,44 @@ def test_overlapping_ranges_are_learned_with_no_further_extraction(site, tmp_pat
         package.evaluate(labels, tmp_path, exact=True, settings=site.settings)
 
 
+def test_unlabelled_recordings_are_labelled_and_learned_from(site, tmp_path, monkeypatch):
+    for name in ("FIRST_MODEL", "WITH_PSEUDO_LABELS"):
+        monkeypatch.setattr(temporal_train, name, Schedule(1, 40, 40))
+    given, footage = [], temporal_train.Footage
+
+    def noted(features, clips, targets, *rest):
+        given.append({clip.video_id: each for clip, each in zip(clips, targets, strict=True)})
+        return footage(features, clips, targets, *rest)
+
+    monkeypatch.setattr(temporal_train, "Footage", noted)
+    labelled, unlabelled, *_ = site.recordings
+    both = {path: site.recordings[path] for path in (labelled, site.tested)}
+    labels = write_labels(site.folder / "few.csv", both, [site.tested])
+    labels.write_text(f"{labels.read_text()}\n{unlabelled.name},,,,")
+    training = package.train(
+        labels, tmp_path, method="temporal", background="empty", settings=site.settings
+    )
+    assert [*given[-1]] == [video_id(labelled), video_id(unlabelled)]
+    classes, guessed = training.predictor.card.classes, given[-1][video_id(unlabelled)]
+    right = [
+        guessed.truth[round(3 * each.start) : round(3 * each.end), classes.index(each.label)]
+        for each in site.recordings[unlabelled]
+    ]
+    assert np.concatenate(right).mean() > 0.6
+    assert 0 < guessed.weights.max() < given[-1][video_id(labelled)].weights.max()
+
+
+class Idle(Optimiser):
+    def step(self, loss, parts):
+        super().step(0 * loss, parts)
+
+
 def test_validation_chooses_the_method_and_the_threshold_for_one_recording(
     tmp_path, tiny_recipe, monkeypatch
 ):
     # A temporal model that learns nothing has to lose.
-    monkeypatch.setattr("kinesight_trainer.temporal.training._MOST_UPDATES", 20)
-    monkeypatch.setattr("kinesight_trainer.temporal.training._rate_share", lambda progress: 0)
+    monkeypatch.setattr("kinesight_trainer.temporal.train.USUAL", Schedule(1, 20, 20))
+    monkeypatch.setattr("kinesight_trainer.temporal.training.Optimiser", Idle)
     monkeypatch.setattr("kinesight_trainer.pathway.training._MOST_UPDATES", 20)
     video, recipe = tmp_path / "only.mp4", tmp_path / "recipe.toml"
     ranges = draw_recording(video, 0, [("jump", 2.5), ("wave", 2.5), (None, 1)] * 10)

@@ -23,6 +23,7 @@ from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.false_alarms import timeline_threshold
 from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
+from kinesight_trainer.temporal.pseudo_labels import labelled_recordings, unlabelled_stretches
 from kinesight_trainer.temporal.teacher import watched_chunks
 from kinesight_trainer.temporal.train import train_temporal
 from kinesight_trainer.train import Outcome, train
@@ -106,12 +107,19 @@ class Fitter:
         common = recipe, _graphs(recipe.preset, settings), folder, settings, self._stage
         if not recipe.preset.by_time:
             return train(dataset.examples, features, *common), dataset
-        features, watched = Features(features.store, recipe.preset), []
-        if recipe.preset.teachers:
-            chunks = watched_chunks(dataset)
-            failures = extract_examples(chunks, features, settings, self.on_progress).failures
-            watched = [each.clip for each in chunks if each.clip not in failures]
-        return train_temporal(dataset, watched, features, *common), dataset
+        features = Features(features.store, recipe.preset)
+        chunks = watched_chunks(dataset) if recipe.preset.teachers else []
+        stretches = unlabelled_stretches(replace(dataset, task=recipe.task or dataset.task))
+        recordings = labelled_recordings(dataset) if stretches else []
+        needed = [*chunks, *stretches, *recordings]
+        failures = extract_examples(needed, features, settings, self.on_progress).failures
+        if any(each.clip in failures for each in recordings):
+            stretches = []
+        watched, unlabelled = (
+            [each.clip for each in some if each.clip not in failures]
+            for some in (chunks, stretches)
+        )
+        return train_temporal(dataset, watched, unlabelled, features, *common), dataset
 
     def watch(self, dataset: Dataset, folder: Path) -> Watched:
         """The timelines of the model in `folder` on the test recordings."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, normalize, pad
 
 from kinesight.arrays import Arrays
+from kinesight.descriptors.mirror import X_REVERSED, Y_REVERSED
 from kinesight.sampling.flow import CELLS_WH, DIRECTIONS
 from kinesight.sampling.snippets import FIELDS
 
@@ -23,6 +24,13 @@ _HIDDEN = 64
 # Brings velocity and brightness to one scale, on which _QUIET is the level of noise.
 _INPUT_SCALE = (8.5, 8.5, 8.0)
 _QUIET = 0.01
+_MIRRORED_CHANNELS = [
+    field * DIRECTIONS + direction
+    for field, order in enumerate((X_REVERSED, Y_REVERSED, X_REVERSED, X_REVERSED))
+    for direction in order
+]
+# Codes are pooled by their presence to this power, which leaves out what hardly moves.
+_PRESENCE_POWER = 3
 
 
 def histograms(steps: Tensor) -> Tensor:
@@ -30,7 +38,8 @@ def histograms(steps: Tensor) -> Tensor:
 
     Eight directions each of flow, of the edges in its two components, and of edges in brightness.
     """
-    maps = (steps.float() * torch.tensor(_INPUT_SCALE)).flatten(0, 1).permute(0, 3, 1, 2)
+    maps = steps.float().flatten(0, 1).permute(0, 3, 1, 2)
+    maps = maps * torch.tensor(_INPUT_SCALE)[:, None, None]
     padded = pad(maps, (1, 1, 1, 1), mode="replicate")
     x = torch.cat([maps[:, :1], padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]], dim=1)
     y = torch.cat([maps[:, 1:2], padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]], dim=1)
@@ -47,6 +56,11 @@ def _direction_filters() -> Tensor:
     return torch.einsum("dt,fg->fdtg", taps, torch.eye(FIELDS)).reshape(-1, 3 * FIELDS, 1, 1)
 
 
+def mirrored(cells: Tensor) -> Tensor:
+    """The histograms of the mirror image."""
+    return cells[:, _MIRRORED_CHANNELS].flip(3)
+
+
 def slices(cells: Tensor, runs: int, coarseness: int = 1) -> Tensor:
     """Histograms to (slices, 108, rows, columns): contrast and strength over six steps."""
     if coarseness > 1:
@@ -58,6 +72,12 @@ def slices(cells: Tensor, runs: int, coarseness: int = 1) -> Tensor:
     maps = torch.cat([contrast - 0.9, strength.log() / 2 + 1.25], dim=1)
     maps = maps.reshape(runs, -1, FIELDS * (DIRECTIONS + 1), rows, columns)
     return torch.cat([maps[:, :-2], maps[:, 1:-1], maps[:, 2:]], dim=2).flatten(0, 1)
+
+
+def mirrored_slices(slices: Tensor) -> Tensor:
+    maps = slices.unflatten(1, (SLICE_STEPS // 2, -1))
+    strengths = range(len(_MIRRORED_CHANNELS), maps.shape[2])
+    return maps[:, :, [*_MIRRORED_CHANNELS, *strengths]].flatten(1, 2).flip(3)
 
 
 class LocalCoder(nn.Module):
@@ -86,17 +106,18 @@ class MotionPathway(nn.Module):
 
     def forward(self, steps: Tensor) -> tuple[Tensor, Tensor]:
         """One clip's steps to a vector (1, 8192), and the same for its mirror image."""
-        steps = steps.float()
-        return self._vector(steps), self._vector(steps.flip(3) * torch.tensor([-1.0, 1, 1]))
+        cells, runs = histograms(steps), steps.shape[0]
+        return self._vector(cells, runs), self._vector(mirrored(cells), runs)
 
-    def _vector(self, steps: Tensor) -> Tensor:
-        cells = histograms(steps)
+    def _vector(self, cells: Tensor, runs: int) -> Tensor:
         codes, weights = [], []
         # Coarse cells see large and fast movements as fine cells see small ones.
         for coarseness in (1, 2):
-            code, presence = self.coder(slices(cells, steps.shape[0], coarseness))
+            code, presence = self.coder(slices(cells, runs, coarseness))
             codes.append(code.flatten(0, 1))
-            weights.append(coarseness * presence.sigmoid().flatten())
+            shares = presence.sigmoid() ** _PRESENCE_POWER
+            # A moment in which everything moves counts little more than one with a small motion.
+            weights.append((shares * (coarseness / (1 + shares.sum(1, True))).sqrt()).flatten())
         return self._fisher_vector(torch.cat(codes), torch.cat(weights))
 
     def _fisher_vector(self, codes: Tensor, weights: Tensor) -> Tensor:

@@ -9,10 +9,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from kinesight.clips import Clip
 from kinesight.descriptors import project
+from kinesight.descriptors.mirror import mirrored_trajectories
 from kinesight.features import Features
 from kinesight.presets import Preset
 from kinesight.specs.teachers import Trajectories
-from kinesight_trainer.data.codebooks import fit_projection, sample_trajectories
+from kinesight_trainer.data.codebooks import at_least, fit_projection, sample_trajectories
+
+_MIRROR_ROWS = 10_000
 
 
 def trajectory_teacher(preset: Preset, alpha: float) -> Trajectories | None:
@@ -38,6 +41,19 @@ class TrajectoryTargets:
         spread = np.sqrt(projection["variances"] + 1e-12)
         self._axes = projection["components"] / np.sqrt(spread * spread.mean())[:, None]
         self._mean = projection["mean"]
+        # A mirror image's code follows from a code all but linearly.
+        rows = at_least(rows[:_MIRROR_ROWS], 2 * code_size)
+        plain, mirrored = (
+            project(x, self._mean, self._axes) for x in (rows, mirrored_trajectories(rows))
+        )
+        plain = np.column_stack([plain, np.ones(len(plain))])
+        shrunk = plain.T @ plain + np.eye(code_size + 1)
+        self._mirror = torch.tensor(np.linalg.solve(shrunk, plain.T @ mirrored)).float()
+
+    def mirrored(self, by_cell: list[Tensor], cells_wh: tuple[int, int]) -> list[Tensor]:
+        """The targets of `by_cell` for the mirrored video."""
+        codes, *others = (x.unflatten(1, cells_wh[::-1]).flip(2).flatten(1, 2) for x in by_cell)
+        return [codes @ self._mirror[:-1] + self._mirror[-1], *others]
 
     def by_cell(
         self,

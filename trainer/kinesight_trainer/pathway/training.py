@@ -1,6 +1,6 @@
 """Trains the motion pathway on what the trajectory teacher saw at each place and time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from kinesight.sampling.flow import CELLS_WH
 from kinesight.specs.teachers import Trajectories
 from kinesight_trainer.data.codebooks import fit_mixture, fit_projection
 from kinesight_trainer.data.tasks import Task
+from kinesight_trainer.optimiser import Optimiser
 from kinesight_trainer.pathway import model as pathway
 from kinesight_trainer.pathway.targets import TrajectoryTargets, teacher_losses, trajectory_teacher
 
@@ -27,7 +28,6 @@ _FEWEST_UPDATES, _MOST_UPDATES = 200, 1200
 # A clip has only one label, so a larger weight would soon overfit.
 _LABEL_LOSS_WEIGHT = 0.02
 _CODEBOOK_ROWS = 30_000
-_CURVE_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class _TrainingSlices:
     counts: Tensor  # (slices, cells): how many of the stored trajectories that is
     presence: Tensor  # (slices, cells): from 0 for none to 1 for many
     truth: Tensor  # (slices, classes), empty for an unlabelled clip
+    mirror: Callable[[list[Tensor], tuple[int, int]], list[Tensor]] | None
 
 
 def fit_pathway(
@@ -85,7 +86,9 @@ def _gather(
             targets = taught.by_cell(clip, middles, CELLS_WH, 1.5, regions)
         columns = (slices[kept].numpy(), *targets, np.tile(labels, (len(kept), 1)))
         parts.append([torch.tensor(column).half() for column in columns])
-    return _TrainingSlices(*map(torch.cat, zip(*parts, strict=True)))
+    inputs, codes, counts, presence, labelled = map(torch.cat, zip(*parts, strict=True))
+    mirror = taught.mirrored if taught else None
+    return _TrainingSlices(inputs, codes, counts, presence, labelled, mirror)
 
 
 def _train(
@@ -95,34 +98,30 @@ def _train(
     classifier = torch.nn.Linear(2 * pathway.CODE_SIZE, len(task.classes))
     count = len(examples.slices)
     updates = int(np.clip(_EPOCHS * count // _BATCH_SLICES, _FEWEST_UPDATES, _MOST_UPDATES))
-    updates -= updates % _CURVE_POINTS
-    optimiser = torch.optim.AdamW([*coder.parameters(), *classifier.parameters()], fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, updates, pct_start=0.1)
-    history: dict[str, list[float]] = {}
-    for batch in torch.randint(count, (updates, _BATCH_SLICES)):
-        slices = examples.slices[batch].float().contiguous(memory_format=torch.channels_last)
+    optimiser = Optimiser(
+        torch.nn.ModuleList([coder, classifier]), [coder.near, coder.far], updates, 0.01
+    )
+    for number, batch in enumerate(torch.randint(count, (updates, _BATCH_SLICES))):
+        slices, truth = examples.slices[batch].float(), examples.truth[batch].float()
+        targets = [
+            each[batch].float() for each in (examples.codes, examples.counts, examples.presence)
+        ]
+        # The teacher's targets can be mirrored, and labels cannot: they may be left and right.
+        if examples.mirror and number % 2:
+            slices, targets = pathway.mirrored_slices(slices), examples.mirror(targets, CELLS_WH)
+            truth = torch.zeros_like(truth)
+        slices = slices.contiguous(memory_format=torch.channels_last)
         codes, presence = coder(slices)
         both_signs = torch.cat([codes, -codes], dim=2).relu()
         shares = torch.nn.functional.normalize(presence.sigmoid(), p=1)
         logits = classifier((both_signs * shares[..., None]).sum(dim=1))
-        truth = examples.truth[batch].float()
         losses = {"labels": (task.losses(logits, truth) * truth.amax(dim=1)).mean()}
         loss = _LABEL_LOSS_WEIGHT * losses["labels"]
         if alpha:
-            targets = (examples.codes, examples.counts, examples.presence)
-            losses |= teacher_losses(codes, presence, *(each[batch].float() for each in targets))
+            losses |= teacher_losses(codes, presence, *targets)
             loss = loss + alpha * (losses["descriptors"] + losses["places"])
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        for name, value in losses.items():
-            history.setdefault(name, []).append(value.item())
-    curves = {
-        name: np.reshape(values, (_CURVE_POINTS, -1)).mean(axis=1).tolist()
-        for name, values in history.items()
-    }
-    return coder.eval().requires_grad_(False), curves
+        optimiser.step(loss, losses)
+    return coder.eval().requires_grad_(False), optimiser.curves()
 
 
 def _fit_codebook(coder: pathway.LocalCoder, slices: Tensor, seed: int) -> Arrays:

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from kinesight.arrays import Arrays
+from kinesight.clips import Clip
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features
 from kinesight.sampling.chunks import CHUNK_TICKS
@@ -25,25 +26,28 @@ _REJECTED_SHARE = 0.02
 
 
 class Footage:
-    """`constants` are for the served encoder. The histograms wait in the `scratch` file."""
+    """`constants` are for the served encoder. The histograms wait in the `scratch` file.
+
+    Each of the `clips` starts with a chunk.
+    """
 
     def __init__(
         self,
         features: Features,
-        video_ids: Sequence[str],
+        clips: Sequence[Clip],
         targets: Sequence[Targets],
         scratch: BinaryIO,
         random: np.random.Generator,
     ) -> None:
         self.targets, self._scratch = targets, scratch
-        self.constants = fitted = _fit_constants(features, video_ids, targets, random)
+        self.constants = fitted = _fit_constants(features, clips, targets, random)
         self.appearances: list[np.ndarray] = []
         self._offsets = []
-        for video_id in video_ids:
+        for clip in clips:
             self._offsets.append(scratch.tell())
             rows = []
-            for chunk in features.facts(video_id).chunks:
-                stored = features.snippets(video_id, chunk)
+            for chunk in _chunks(features, clip):
+                stored = features.snippets(clip.video_id, chunk)
                 scratch.write(stored["histograms"].tobytes())
                 centred = stored["appearance"] - fitted["appearance_mean"]
                 rows.append(centred @ fitted["appearance_axes"])
@@ -57,14 +61,19 @@ class Footage:
         return rows.reshape(count, *HISTOGRAMS_SHAPE)[snippets - first]
 
 
+def _chunks(features: Features, clip: Clip) -> list[range]:
+    ticks = features.ticks(clip)
+    return [ticks[at : at + CHUNK_TICKS] for at in range(0, len(ticks), CHUNK_TICKS)]
+
+
 def _fit_constants(
     features: Features,
-    video_ids: Sequence[str],
+    clips: Sequence[Clip],
     targets: Sequence[Targets],
     random: np.random.Generator,
 ) -> Arrays:
     videos, cells, looks, appearances = map(
-        np.concatenate, zip(*_samples(features, video_ids, targets, random), strict=True)
+        np.concatenate, zip(*_samples(features, clips, targets, random), strict=True)
     )
     by_field = cells.reshape(-1, FIELDS, HISTOGRAMS_SHAPE[2] // FIELDS).astype(np.float32)
     mean, spread = (
@@ -91,7 +100,7 @@ def _fit_constants(
 
 def _samples(
     features: Features,
-    video_ids: Sequence[str],
+    clips: Sequence[Clip],
     targets: Sequence[Targets],
     random: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, ...]]:
@@ -99,16 +108,16 @@ def _samples(
     per_chunk = CHUNK_TICKS // SNIPPET_TICKS
     rarity = 1 / np.maximum(1, sum(each.truth.sum(axis=0) for each in targets))
     chunks, chances = [], []
-    for video, video_id in enumerate(video_ids):
+    for video, clip in enumerate(clips):
         by_snippet = targets[video].truth @ rarity
         chances.append(np.add.reduceat(by_snippet, range(0, len(by_snippet), per_chunk)))
-        chunks += [(video, chunk) for chunk in features.facts(video_id).chunks]
+        chunks += [(video, at, chunk) for at, chunk in enumerate(_chunks(features, clip))]
     shares = np.concatenate(chances)
     count = min(_SAMPLE_CHUNKS, int(np.count_nonzero(shares)))
     for drawn in random.choice(len(chunks), count, replace=False, p=shares / shares.sum()):
-        video, chunk = chunks[drawn]
-        stored = features.snippets(video_ids[video], chunk)
-        weights = targets[video].weights[chunk.start // SNIPPET_TICKS :][:per_chunk]
+        video, at, chunk = chunks[drawn]
+        stored = features.snippets(clips[video].video_id, chunk)
+        weights = targets[video].weights[at * per_chunk :][:per_chunk]
         kept = np.add.reduceat(weights, range(0, len(weights), MOMENT_SNIPPETS)) > 0
         cells = stored["histograms"][::MOMENT_SNIPPETS][kept]
         yield np.full(kept.sum(), video), cells, stored["look"][kept], stored["appearance"][kept]

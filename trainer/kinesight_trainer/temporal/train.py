@@ -28,9 +28,21 @@ from kinesight_trainer.heads.ridge_network import fit_probe
 from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.temporal.footage import Footage
-from kinesight_trainer.temporal.targets import targets_of, transitions
+from kinesight_trainer.temporal.pseudo_labels import (
+    labelled_recordings,
+    pseudo_labels,
+    teacher_votes,
+)
+from kinesight_trainer.temporal.targets import Targets, targets_of, transitions
 from kinesight_trainer.temporal.teacher import TeacherTargets
-from kinesight_trainer.temporal.training import fit_ensemble
+from kinesight_trainer.temporal.training import (
+    FIRST_MODEL,
+    USUAL,
+    WITH_PSEUDO_LABELS,
+    Ensemble,
+    Schedule,
+    fit_ensemble,
+)
 from kinesight_trainer.train import Outcome, divide, task_of, tested_outcome
 
 _PROBE_CLIPS = 2000
@@ -39,6 +51,7 @@ _PROBE_CLIPS = 2000
 def train_temporal(
     dataset: Dataset,
     watched: Sequence[Clip],
+    unlabelled: Sequence[Clip],
     features: Features,
     recipe: Recipe,
     graphs: Mapping[str, Path],
@@ -46,24 +59,38 @@ def train_temporal(
     settings: Settings,
     on_stage: Callable[[str], None],
 ) -> Outcome:
-    """As `train`. `watched` are the chunks that the trajectory teacher has seen."""
+    """As `train`. `watched` are the chunks that the trajectory teacher has seen.
+
+    With `unlabelled` stretches to learn from, it has also seen those and the labelled recordings.
+    """
     labelled, _, test = divide(dataset.examples)
     task, random = task_of(labelled, recipe), np.random.default_rng(recipe.seed)
     torch.manual_seed(recipe.seed)
-    by_id = {clips[0].clip.video_id: clips for clips in dataset.by_video()}
-    video_ids = sorted({example.clip.video_id for example in labelled})
-    counts = (math.ceil(len(features.ticks(Clip(id))) / SNIPPET_TICKS) for id in video_ids)
-    listed = ([*intervals(dataset, by_id[id])] for id in video_ids)
+    by_id = {own[0].clip.video_id: own for own in dataset.by_video()}
+    clips = [example.clip for example in labelled_recordings(dataset)]
+    counts = (math.ceil(len(features.ticks(clip)) / SNIPPET_TICKS) for clip in clips)
+    listed = ([*intervals(dataset, by_id[clip.video_id])] for clip in clips)
     targets = targets_of([*zip(listed, counts, strict=True)], task, recipe.background)
-
-    on_stage("Training the temporal network")
+    known, order = dict(zip(clips, targets, strict=True)), transitions(targets, task)
     teacher = trajectory_teacher(recipe.preset, recipe.alpha)
     taught = TeacherTargets(features, watched, teacher, random) if teacher and watched else None
-    with tempfile.TemporaryFile(dir=folder) as scratch:
-        footage = Footage(features, video_ids, targets, scratch, random)
-        encoder, head, curves = fit_ensemble(footage, task, taught, recipe.alpha, random)
+
+    def fit(parts: dict[Clip, Targets], schedule: Schedule) -> Ensemble:
+        with tempfile.TemporaryFile(dir=folder) as scratch:
+            footage = Footage(features, [*parts], [*parts.values()], scratch, random)
+            return fit_ensemble(footage, task, taught, recipe.alpha, schedule, random)
+
+    if unlabelled:
+        on_stage("Labelling the unlabelled recordings")
+        encoder, head, _ = fit(known, FIRST_MODEL)
+        votes = teacher_votes(features, teacher, known, unlabelled, random) if teacher else {}
+        for clip in unlabelled:
+            snippets = features.snippets(clip.video_id, features.ticks(clip))
+            known[clip] = pseudo_labels(snippets, encoder, head, order, votes.get(clip))
+    on_stage("Training the temporal network")
+    encoder, head, curves = fit(known, WITH_PSEUDO_LABELS if unlabelled else USUAL)
     shutil.copyfile(graphs[model_card.BACKBONE_FILE], folder / model_card.BACKBONE_FILE)
-    export_temporal(encoder, head, features.snippets(video_ids[0], range(1)), folder)
+    export_temporal(encoder, head, features.snippets(clips[0].video_id, range(1)), folder)
     save_arrays({}, folder / model_card.CONSTANTS_FILE)
     card = write_versioned_card(
         folder,
@@ -74,7 +101,7 @@ def train_temporal(
         has_motion=True,
         class_thresholds=[0.5] * len(task.classes) if task.name == "multi" else None,
         background=recipe.background,
-        transitions=transitions(targets, task).round(3).tolist(),
+        transitions=order.round(3).tolist(),
     )
 
     on_stage("Scoring the test clips")
