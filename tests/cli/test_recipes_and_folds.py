@@ -7,11 +7,16 @@ import cv2
 import numpy as np
 import pytest
 
+from kinesight.presets import Preset
 from kinesight.settings import Settings
 from kinesight.specs.backbones import RESNET18
+from kinesight.specs.teachers import ATTENTION, MOTION_SALIENCY, TRAJECTORIES
+from kinesight_trainer.ablation import tables
 from kinesight_trainer.recipe import Recipe
 from kinesight_workflows.cross_validation import fold_datasets
 from kinesight_workflows.dataset import read_dataset
+from kinesight_workflows.experiments import ablate
+from kinesight_workflows.progress import ignore_progress
 
 PEOPLE, ACTIONS = ("daria", "denis", "eli", "ido"), ("bend", "jack", "walk")
 OWN_FEATURES = """
@@ -120,6 +125,21 @@ def test_ablate(kinesight, labels, tmp_path):
         assert figure["standard_deviation"] == pytest.approx(statistics.stdev(figure["folds"]))
     bars = (cv2.imread(tmp_path / "ablation.png") == (0xD9, 0xA7, 0x7D)).all(axis=2)
     assert bars.mean() > 0.05
+
+
+def test_ablate_leaves_out_each_teacher_of_the_default_network(labels, session_store, monkeypatch):
+    monkeypatch.setattr("kinesight_trainer.pathway.training._MOST_UPDATES", 20)
+    monkeypatch.setattr(tables, "read_variants", lambda *arguments: {})
+    monkeypatch.setattr(tables, "_paper_tables", lambda *arguments: {})
+    recipe = Recipe(preset=Preset(teachers=(ATTENTION, MOTION_SALIENCY, TRAJECTORIES)))
+    settings = Settings(store_url=str(session_store))
+    ablation, _ = ablate(read_dataset(labels, settings), recipe, 2, settings, ignore_progress)
+    served, exact = (
+        ablation.tables[f"Teachers of {each}"] for each in ("the default network", "its exact mode")
+    )
+    without = [f"without {name}" for name in ("sdf_attention", "sdf_motion", "idt", "ODF and SDF")]
+    assert [*served] == [*exact] == ["every teacher", *without, "no teacher (--alpha 0)"]
+    assert min(figure.mean for figure in served.values()) > 0.6
 
 
 @pytest.mark.parametrize("command", ["train", "extract", "show", "export", "ablate"])

@@ -73,7 +73,7 @@ def ablate(
     as_json: options.Json = False,
     **reading: Any,
 ) -> None:
-    """Print and plot the papers' tables for DATA. Clips that are marked test take no part."""
+    """Print and plot what each part is worth on DATA. Clips that are marked test take no part."""
     require_extras("trainer")
     from kinesight.settings import Settings
     from kinesight.storage.files import make_folder, replacing

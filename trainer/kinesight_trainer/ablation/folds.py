@@ -49,13 +49,17 @@ class Folds:
     def networks(
         self,
         fit: Callable[[TrainingData], Sequence[Fitted | None]],
-        inputs: Arrays,
+        given: Arrays | Callable[[np.ndarray], Arrays],
         vectors: Arrays,
         teachers: dict[str, TeacherSpec] | None = None,
     ) -> list[Figure]:
-        """A figure for each model that `fit` makes of a fold's training clips."""
+        """A figure for each model that `fit` makes of a fold's training clips.
+
+        The inputs are `given`, or are made for each fold from the clips that it holds out.
+        """
         by_fold = []
         for held, inner in zip(self._held, self._inner, strict=True):
+            inputs = given(held) if callable(given) else given
             kept_inputs, kept_vectors = (
                 {k: v[~held] for k, v in a.items()} for a in (inputs, vectors)
             )

@@ -1,9 +1,10 @@
 """Which variants are compared with which."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from kinesight.clips import Example
 from kinesight.descriptors.blocks import normalised
 from kinesight.features import Features, titles
 from kinesight.inference.teacher_vectors import within
+from kinesight.specs.teachers import TeacherSpec
 from kinesight_trainer.ablation.folds import Figure, Folds, validating_once
 from kinesight_trainer.ablation.variants import SKETCH_SIZES, read_variants
 from kinesight_trainer.data.inputs import read_inputs, read_targets, write_pathway
@@ -74,18 +76,59 @@ def run_ablation(
     tables |= _paper_tables(folds, inputs, variants, network, recipe)
     if pathway:
         on_stage("Fitting the default network")
-        figures = folds.networks(
-            lambda data: (fit_probe(data), *fit_networks(data, recipe.alpha)),
-            inputs,
-            vectors,
-            titles(recipe.preset.teachers),
-        )
-        tables["The default network"] = dict(
-            zip(("probe", "hallucinated", "exact"), figures, strict=True)
-        )
+        taught = partial(_taught_by_labels, examples, task, features, recipe, threads)
+        teachers = titles(recipe.preset.teachers)
+        tables |= _default_tables(folds, inputs, taught, vectors, teachers, recipe.alpha)
     measure = "mAP" if task.name == "multi" else "Mean class accuracy"
     tables = {title: table for title, table in tables.items() if table}
     return Ablation(measure, len(examples), len(task.classes), fold_count, tables)
+
+
+def _default_tables(
+    folds: Folds,
+    inputs: Arrays,
+    taught_by_labels: Callable[[np.ndarray], Arrays],
+    vectors: Arrays,
+    teachers: dict[str, TeacherSpec],
+    alpha: float,
+) -> dict[str, Table]:
+    """Each teacher is left out in turn. Without trajectories, the pathway learns from labels."""
+    untaught = cache(lambda held: taught_by_labels(np.array(held)))
+
+    def without(titles: Collection[str]) -> list[Figure]:
+        kept = {title: spec for title, spec in teachers.items() if title not in titles}
+        is_taught = any(spec.family == "idt" for spec in kept.values())
+        given = inputs if is_taught else lambda held: untaught(tuple(held))
+        return folds.networks(partial(fit_networks, alpha=alpha), given, vectors, kept)
+
+    left_out: dict[str, Collection[str]] = {"every teacher": ()}
+    left_out |= {f"without {title}": [title] for title in teachers}
+    if len(both := [title for title in teachers if title.startswith(("odf", "sdf"))]) > 1:
+        left_out["without ODF and SDF"] = both
+    left_out["no teacher (--alpha 0)"] = teachers
+    rows = {name: without(titles) for name, titles in left_out.items()}
+    [probe] = folds.networks(lambda data: [fit_probe(data)], inputs, {})
+    served, exact = rows["every teacher"]
+    return {
+        "The default network": {"probe": probe, "hallucinated": served, "exact": exact},
+        "Teachers of the default network": {name: row[0] for name, row in rows.items()},
+        "Teachers of its exact mode": {name: row[-1] for name, row in rows.items()},
+    }
+
+
+def _taught_by_labels(
+    examples: Sequence[Example],
+    task: Task,
+    features: Features,
+    recipe: Recipe,
+    threads: int,
+    held: np.ndarray,
+) -> Arrays:
+    """Every clip's inputs, with a pathway that has had only the labels of those not `held` out."""
+    training, alone = list(compress(examples, ~held)), recipe.model_copy(update={"alpha": 0})
+    with tempfile.TemporaryDirectory() as scratch:
+        pathway, _ = write_pathway(training, task, features, alone, Path(scratch))
+    return read_inputs([example.clip for example in examples], features, pathway, threads)
 
 
 def _svm_tables(folds: Folds, inputs: Arrays, variants: Arrays, size: int) -> dict[str, Table]:
