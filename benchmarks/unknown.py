@@ -141,15 +141,16 @@ def encode(spec, source, start, end, frame_rate):
     with open_video(source, settings=SETTINGS.with_frame_rate(frame_rate)) as video:
         ticks = ticks_between(start, end, video.seconds)
         sampler = ClipSampler(ticks, Preset(backbone=spec)).read(video)
-    return backbone_graph(spec)(pixels=sampler.pixels()[None]) | sampler.motion()
+    encoding = backbone(spec).encode(sampler.pixels())
+    return {name: array[None] for name, array in encoding.items()} | sampler.motion()
 
 
 encode_file = cache(encode)
 
 
 @cache
-def backbone_graph(spec):
-    return Graph(Backbone(spec, SETTINGS).export())
+def backbone(spec):
+    return Backbone(spec, SETTINGS)
 
 
 @cache

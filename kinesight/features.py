@@ -114,7 +114,7 @@ class Features:
     @property
     def earlier(self) -> "Features":
         """What release 0.1.0 stored for this preset. It serves a search, but no newer model."""
-        return Features(self.store, self.preset.unframed)
+        return Features(self.store, self.preset.as_first_released)
 
     def holding(self, clip: Clip) -> "Features":
         """These features or, for a clip that has only the `earlier` ones, those."""

@@ -8,6 +8,7 @@ from kinesight.errors import UsageError
 from kinesight.sampling.flow import MotionSpec
 from kinesight.specs.backbones import (
     XCLIP,
+    XCLIP_GLANCES,
     XCLIP_ONE_FRAME,
     BackboneSpec,
     FeatureFiles,
@@ -19,7 +20,6 @@ from kinesight.specs.teachers import (
     DETR,
     MOTION_SALIENCY,
     PERSON_ACTIONS,
-    PERSON_VIEWS,
     TRAJECTORIES,
     FlowFeatures,
     MotionSaliency,
@@ -32,10 +32,10 @@ from kinesight.specs.teachers import (
 class Preset(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    backbone: Annotated[BackboneSpec | FeatureFiles, Field(discriminator="name")] = XCLIP
+    backbone: Annotated[BackboneSpec | FeatureFiles, Field(discriminator="name")] = XCLIP_GLANCES
     fused: tuple[FusedBackbone, ...] = ()
     motion: MotionSpec = MotionSpec()
-    teachers: tuple[Teacher, ...] = (DETR, PERSON_VIEWS, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
+    teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
     descriptors: DescriptorOptions = DescriptorOptions(steady=True)
     # For temporal models: features are stored by time alone, and not for each clip.
     by_time: bool = Field(default=False, exclude_if=lambda by_time: not by_time)
@@ -65,11 +65,18 @@ class Preset(BaseModel):
         )
 
     @property
+    def as_first_released(self) -> "Preset":
+        """What a store of release 0.1.0 has in its place."""
+        changes = {"backbone": XCLIP} if self.backbone == XCLIP_GLANCES else {}
+        return self.model_copy(update=changes).unframed
+
+    @property
     def snippets(self) -> Snippets | None:
         """None unless the backbone can look at one whole picture at a time."""
         if self.backbone.name not in ("xclip", "timm") or self.backbone.person:
             return None
-        return Snippets(backbone=self.backbone.unframed.model_copy(update={"frames": 1}))
+        one_picture = {"frames": 1, "separately": False}
+        return Snippets(backbone=self.backbone.unframed.model_copy(update=one_picture))
 
     @property
     def fused_inputs(self) -> dict[str, FusedBackbone]:
@@ -88,7 +95,7 @@ _PAPER_TEACHERS = (
 PRESETS = {
     "balanced": Preset(),
     "fast": Preset(backbone=XCLIP_ONE_FRAME),
-    "paper": Preset(teachers=_PAPER_TEACHERS, descriptors=DescriptorOptions()),
+    "paper": Preset(backbone=XCLIP, teachers=_PAPER_TEACHERS, descriptors=DescriptorOptions()),
 }
 
 

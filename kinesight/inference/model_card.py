@@ -43,6 +43,8 @@ class ModelCard(BaseModel):
     # Multi-label only: the score from which each class counts as present.
     class_thresholds: tuple[float, ...] | None = None
     exact_thresholds: tuple[float, ...] | None = None
+    # By the number of frames seen: the log ratio of the two best scores that ends the looking.
+    sure_leads: dict[int, float] = {}
 
     # Timelines: the seconds that one score covers, the background class, the least score reported.
     window_seconds: float = 2.0

@@ -1,6 +1,6 @@
 """Names the action in a video, from a model folder and RGB frames alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from kinesight.arrays import Arrays
 from kinesight.clips import Boxes, Clip, VideoPath, ticks_between
 from kinesight.errors import FormatError, KinesightError, NotFoundError, UsageError
 from kinesight.inference import model_card
+from kinesight.inference.glances import Glances, encoded_separately
+from kinesight.inference.gpu import load_graph
 from kinesight.inference.runtime import Graph
 from kinesight.inference.temporal import TemporalNetwork
 from kinesight.sampling.clip_sampler import ClipSampler, Views
@@ -142,8 +144,8 @@ class Predictor:
         from kinesight.search.vectors import look_vector, motion_vector, unit
 
         with self._opened(source, start, end, None, frame_rate) as (video, ticks):
-            inputs, sampler = self._inputs(source, video, ticks)
-        look = look_vector({"frames": inputs["frames"][0]})
+            glances, sampler = self._read(source, video, ticks)
+        look = look_vector(_first(glances.after()))
         return unit(np.concatenate([look, motion_vector(sampler.motion()["steps"])]))
 
     def clip_scores(self, clip: Clip, store: "Store", path: VideoPath | None = None) -> np.ndarray:
@@ -170,22 +172,21 @@ class Predictor:
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
         return ClipSampler(ticks, self.card.preset, views)
 
-    def encoding(self, sampler: ClipSampler) -> Arrays:
-        """What the backbones make of the pictures of a sampler that has all its frames."""
+    def encoding(self, sampler: ClipSampler) -> Glances:
+        """What the backbones make of the pictures of a sampler that has all its frames.
+
+        It may be kept, as it holds only those pictures.
+        """
         if not self._backbone:
             raise UsageError("This model reads its features from files, so it has no timelines.")
-        return self._backbone(pixels=sampler.pixels()[None]) | self._fused_encoding(sampler)
+        return self._glances(sampler, sampler.pixels().__getitem__)
 
-    def sampled_outputs(self, sampler: ClipSampler, encoding: Arrays | None = None) -> Arrays:
+    def sampled_outputs(self, sampler: ClipSampler, encoding: Glances | None = None) -> Arrays:
         """As `stored_outputs`, for a model of cut clips.
 
         The `encoding` of an earlier window saves most of the work, where the look has not changed.
         """
-        inputs = (encoding or self.encoding(sampler)) | self._constants
-        # A head names its inputs, and the pathway runs only if it gives one of those.
-        if self._motion and self._motion.feeds(self._head):
-            inputs |= self._motion(**sampler.motion())
-        return _first(self._head(**inputs))
+        return self._judged(self._head, encoding or self.encoding(sampler), sampler.motion)
 
     def stored_outputs(self, features: "Features", clip: Clip, *, exact: bool = False) -> Arrays:
         """`scores`, and any `familiarity` and hallucinated streams, decoding nothing."""
@@ -196,15 +197,19 @@ class Predictor:
             return self.temporal.clip_outputs(
                 features.ticks(clip), total, read, multi_label=is_multi
             )
-        arrays = features.encoding(clip)
+        arrays, backbone = features.encoding(clip), self.card.preset.backbone
+        names = arrays.keys() - self._fused.keys() if backbone.separately else ()
+        by_frame = {name: arrays.pop(name) for name in names}
         if exact:
             from kinesight.inference.teacher_vectors import teacher_vectors
 
             arrays |= teacher_vectors(features, clip, codebooks, self.card.sketch_size)
-        inputs = {name: array[None] for name, array in arrays.items()}
-        if self._motion and self._motion.feeds(head):
-            inputs |= self._motion(**features.motion(clip))
-        return _first(head(**inputs, **self._constants))
+        glances = Glances(
+            {name: array[None] for name, array in arrays.items()},
+            backbone.frames,
+            lambda numbers: {name: rows[numbers] for name, rows in by_frame.items()},
+        )
+        return self._judged(head, glances, partial(features.motion, clip))
 
     def ranked(
         self, scores: np.ndarray, top: int | None, *, exact: bool = False
@@ -240,12 +245,15 @@ class Predictor:
         def graph(name: str) -> Graph:
             return Graph(folder / name, self.settings.threads)
 
+        def network(name: str) -> Graph:
+            return load_graph(folder / name, self.settings)
+
         self.card = card = model_card.read_card(folder)
         from_files = isinstance(card.preset.backbone, FeatureFiles)
-        self._backbone = None if from_files else graph(model_card.BACKBONE_FILE)
-        self._fused = {name: graph(f"{name}.onnx") for name in card.preset.fused_inputs}
+        self._backbone = None if from_files else network(model_card.BACKBONE_FILE)
+        self._fused = {name: network(f"{name}.onnx") for name in card.preset.fused_inputs}
         has_motion = card.has_motion or (folder / model_card.MOTION_FILE).exists()
-        self._motion = graph(model_card.MOTION_FILE) if has_motion else None
+        self._motion = network(model_card.MOTION_FILE) if has_motion else None
         self._head = graph(model_card.HEAD_FILE)
         self._constants = _arrays(folder / model_card.CONSTANTS_FILE)
         self.temporal = None
@@ -275,8 +283,8 @@ class Predictor:
         with self._opened(source, start, end, name, frame_rate) as (whole, ticks):
             video = as_labelled(whole, boxes)
             if not self.temporal:
-                inputs, sampler = self._inputs(source, video, ticks)
-                return self.sampled_outputs(sampler, inputs | self._fused_encoding(sampler))
+                glances, sampler = self._read(source, video, ticks)
+                return self.sampled_outputs(sampler, glances)
             total = len(ticks_between(None, None, video.seconds))
             read, is_multi = partial(self.temporal.read, video), self.card.task == "multi"
             return self.temporal.clip_outputs(ticks, total, read, multi_label=is_multi)
@@ -295,22 +303,39 @@ class Predictor:
             video.check_range(start, end)
             yield video, ticks_between(start, end, video.seconds)
 
-    def _inputs(self, source: Source, video: Video, ticks: range) -> tuple[Arrays, ClipSampler]:
-        """The backbone's outputs for a range of a video, and the sampler that has read it."""
+    def _read(self, source: Source, video: Video, ticks: range) -> tuple[Glances, ClipSampler]:
+        """The encoding of a range of a video, and the sampler that has read it."""
         backbone, sampler = self.card.preset.backbone, self.sampler(ticks).read(video)
         if isinstance(backbone, FeatureFiles):
             from kinesight.sampling.feature_files import read_features
 
             frames = read_features(backbone, source, ticks, video.seconds)["frames"]
-            return {"frames": frames[None]}, sampler
-        assert self._backbone
-        return self._backbone(pixels=sampler.pixels()[None]), sampler
+            return Glances({"frames": frames[None]} | self._fused_encoding(sampler)), sampler
+        return self._glances(sampler, partial(sampler.pixels, None)), sampler
+
+    def _glances(
+        self, sampler: ClipSampler, pictures: Callable[[list[int]], np.ndarray]
+    ) -> Glances:
+        spec, network = self.card.preset.backbone, self._backbone
+        assert network
+        fused = self._fused_encoding(sampler)
+        if not spec.separately:
+            return Glances(network(pixels=pictures([*range(spec.frames)])[None]) | fused)
+        return Glances(fused, spec.frames, lambda at: encoded_separately(network, pictures(at)))
 
     def _fused_encoding(self, sampler: ClipSampler) -> Arrays:
         return {
             name: self._fused[name](pixels=sampler.pixels(spec)[None])["frames"]
             for name, spec in self.card.preset.fused_inputs.items()
         }
+
+    def _judged(self, head: Graph, glances: Glances, motion: Callable[[], Arrays]) -> Arrays:
+        rest = dict(self._constants)
+        # A head names its inputs, and the pathway runs only if it gives one of those.
+        if self._motion and self._motion.feeds(head):
+            rest |= self._motion(**motion())
+        sure_leads = self.card.sure_leads if head is self._head else {}
+        return glances.judged(lambda seen: _first(head(**seen, **rest)), sure_leads)
 
 
 def _first(batch: Arrays) -> Arrays:

@@ -96,17 +96,23 @@ class ClipSampler:
             self.add(tick, frame)
         return self
 
-    def pixels(self, spec: BackboneSpec | None = None) -> np.ndarray:
-        """(frames, height, width, 3) uint8, for a fused backbone or by default the main one."""
+    def pixels(
+        self, spec: BackboneSpec | None = None, numbers: list[int] | None = None
+    ) -> np.ndarray:
+        """(frames, height, width, 3) uint8, for a fused backbone or by default the main one.
+
+        With `numbers`, only those of its frames.
+        """
         backbone = spec or self._backbone
         if backbone not in self._colour_ticks:
             return self._flow_pixels(backbone)
-        interest = focus.interest(self._steps)
+        interest = self._interest
         if backbone.view == "centre":
             interest = np.ones_like(interest)
         reach = max(2, len(self._clip) / backbone.frames / 3)
         pictures = []
-        for number, tick in enumerate(self._colour_ticks[backbone]):
+        for number in numbers or range(backbone.frames):
+            tick = self._colour_ticks[backbone][number]
             near = np.abs(self._runs.ravel() - tick) <= reach
             shares = near / max(1, near.sum()) + _WHOLE_CLIP_SHARE / len(near)
             where = np.tensordot(shares.astype(np.float32), interest, 1)
@@ -154,6 +160,10 @@ class ClipSampler:
         return np.array(
             [focus.own_step(f, step) for (_, f), step in zip(frames, steady, strict=True)]
         )
+
+    @cached_property
+    def _interest(self) -> np.ndarray:
+        return focus.interest(self._steps)
 
     def _moving(self, run: np.ndarray) -> list[int]:
         """A repeated frame is no pause: it takes the motion of the next step that has any."""

@@ -10,6 +10,8 @@ from kinesight.specs.base import Checkpoint, Spec
 
 # These give one vector for a whole clip. The others keep a vector for each frame.
 VIDEO_NETWORKS = ("transformers", "torchvision")
+# These follow things from frame to frame.
+_MOVING = (*VIDEO_NETWORKS, "vjepa2")
 DETR_CHECKPOINT = Checkpoint(
     repository="facebook/detr-resnet-50", revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 )
@@ -27,7 +29,7 @@ class PersonCrop(BaseModel):
 class BackboneSpec(Spec):
     """For torchvision, `weights` names the architecture and its weights: r3d_18, KINETICS400_V1."""
 
-    name: Literal["xclip", "timm", "transformers", "torchvision"]
+    name: Literal["xclip", "timm", "transformers", "torchvision", "vjepa2"]
     # Version 3 frames the action and brightens dark clips. The network is that of version 2.
     version: int = 3
     weights: Checkpoint
@@ -36,6 +38,8 @@ class BackboneSpec(Spec):
     # Whether each frame is cropped round what moves, or to its middle.
     view: Literal["motion", "centre"] = "motion"
     person: PersonCrop | None = Field(default=None, exclude_if=lambda crop: crop is None)
+    # Whether each frame is encoded alone, which lets a prediction stop when it is sure.
+    separately: bool = Field(default=False, exclude_if=lambda separately: not separately)
 
     @property
     def network_wh(self) -> tuple[int, int]:
@@ -43,20 +47,31 @@ class BackboneSpec(Spec):
 
     @property
     def unframed(self) -> Self:
-        """As release 0.1.0 had it. It also names the network, and serves those who choose the
-        pictures themselves."""
+        """As release 0.1.0 had it. It also serves those who choose the pictures themselves."""
         return self.model_copy(update={"version": 2})
+
+    @property
+    def network(self) -> Self:
+        """What is exported and run."""
+        return self.unframed.model_copy(update={"frames": 1} if self.separately else {})
 
     @model_validator(mode="before")
     @classmethod
     def _steady_view(cls, values: Any) -> Any:
-        is_video = isinstance(values, dict) and values.get("name") in VIDEO_NETWORKS
+        is_video = isinstance(values, dict) and values.get("name") in _MOVING
         return {"view": "centre"} | values if is_video else values
 
     @model_validator(mode="after")
     def _can_work(self) -> Self:
-        if self.name in VIDEO_NETWORKS and self.view == "motion":
+        if self.name in _MOVING and self.view == "motion":
             raise ValueError('a video network needs view = "centre", as "motion" jumps about')
+        if self.separately and self.name not in ("xclip", "timm"):
+            raise ValueError("only an xclip or timm backbone can encode frames separately")
+        width, height = self.network_wh
+        if self.name == "vjepa2" and (width != height or width % 16 or self.frames % 2):
+            raise ValueError(
+                "V-JEPA 2 takes an even number of square pictures, whose side is a multiple of 16"
+            )
         if self.name == "xclip" and self.network_wh not in ((224, 224), (336, 336)):
             raise ValueError("X-CLIP takes pictures of 224 by 224, or its largest model 336 by 336")
         return self
@@ -71,6 +86,8 @@ class FusedBackbone(BackboneSpec):
     def _can_see_people(self) -> Self:
         if self.person and self.input == "flow":
             raise ValueError("a detector cannot find a person in flow")
+        if self.separately:
+            raise ValueError("only the main backbone can encode frames separately")
         return self
 
 
@@ -109,6 +126,7 @@ XCLIP = BackboneSpec(
     frames=5,
 )
 XCLIP_ONE_FRAME = XCLIP.model_copy(update={"frames": 1})
+XCLIP_GLANCES = XCLIP.model_copy(update={"frames": 8, "separately": True})
 RESNET18 = BackboneSpec(
     name="timm",
     weights=Checkpoint(

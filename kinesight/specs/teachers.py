@@ -116,8 +116,8 @@ class PersonActions(BoxSpec):
     @field_validator("backbone")
     @classmethod
     def _reads_text(cls, backbone: BackboneSpec) -> BackboneSpec:
-        if backbone.name != "xclip":
-            raise ValueError("only an xclip backbone can score phrases")
+        if backbone.name != "xclip" or backbone.separately:
+            raise ValueError("only an xclip backbone that sees frames together can score phrases")
         return backbone
 
     @property

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinesight.arrays import Arrays
 from kinesight.clips import TICKS_PER_SECOND
+from kinesight.inference.glances import Glances
 from kinesight.inference.predictor import Predictor
 from kinesight.sampling.clip_sampler import ClipSampler, Views
 from kinesight.timeline.segments import SHORTEST_TICKS
@@ -48,7 +48,7 @@ class Stretch:
         self._length = max(SHORTEST_TICKS, round(predictor.card.window_seconds * TICKS_PER_SECOND))
         self._stride = self._length // (2 if thrifty else _WINDOWS_PER_TICK)
         self._thrifty = thrifty
-        self._last_look: tuple[Arrays, Vote] | None = None
+        self._last_look: tuple[Glances, Vote] | None = None
         self._views = Views()
 
     @property
@@ -110,7 +110,7 @@ class Stretch:
 
 
 def window_scores(
-    predictor: Predictor, sampler: ClipSampler, encoding: Arrays | None = None
+    predictor: Predictor, sampler: ClipSampler, encoding: Glances | None = None
 ) -> list[float]:
     """Each class's probability and, last, the familiarity, which is smoothed along with them."""
     outputs = predictor.sampled_outputs(sampler, encoding)

@@ -44,7 +44,7 @@ def sampled(path, *, rate=30, left=20, speed=60, pan=0):
 def test_any_clip_is_sampled_inside_itself_and_boundedly(first, length):
     clip = range(first, first + length)
     ticks = ClipSampler(clip, Preset()).ticks
-    assert 2 <= len(ticks) <= 60
+    assert 2 <= len(ticks) <= 63
     assert all(tick in clip for tick in ticks)
     assert ticks[0] - first <= length / 10
     assert clip[-1] - ticks[-1] <= length / 10 + 1

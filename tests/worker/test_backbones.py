@@ -1,4 +1,4 @@
-"""Video networks run with random weights here, as their trained ones cannot be downloaded."""
+"""Video networks run with random weights here, as their trained ones are large or cannot be had."""
 
 import json
 
@@ -55,6 +55,31 @@ def test_a_hugging_face_video_model(tmp_path):
     assert_allclose(model.classifier(torch.tensor(frames)), expected, atol=2e-3)
     with pytest.raises(UsageError, match="needs frames = 4"):
         encode(tmp_path, name="transformers", weights=weights, frames=8)
+
+
+def test_v_jepa_2_places_its_tokens_rightly_at_a_size_that_is_not_its_own(tmp_path):
+    def model(crop_size):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 48, "num_attention_heads": 2, "num_hidden_layers": 6}
+        small = {"pred_hidden_size": 24, "pred_num_attention_heads": 2, "pred_num_hidden_layers": 1}
+        config = transformers.VJEPA2Config(
+            crop_size=crop_size, initializer_range=0.2, **sizes, **small
+        )
+        return transformers.VJEPA2Model(config).eval().requires_grad_(False)
+
+    def expected(model):
+        scaled = (PIXELS / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        video = torch.tensor(scaled).float().permute(0, 3, 1, 2)[None]
+        del model.encoder.layer[5:]
+        return model.get_vision_features(video).reshape(2, 4, 48).mean(dim=1)
+
+    model(256).save_pretrained(tmp_path / "model")
+    weights = Checkpoint(repository=str(tmp_path / "model"), revision="0")
+    frames = encode(tmp_path, name="vjepa2", weights=weights)
+    assert_allclose(frames, expected(model(32)), atol=2e-3)
+    assert np.abs(frames - expected(model(256)).numpy()).max() > 0.05
+    with pytest.raises(ValueError, match="square pictures"):
+        encode(tmp_path, name="vjepa2", weights=weights, size_wh=(32, 48))
 
 
 def test_a_torchvision_video_network(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from kinesight.errors import FormatError, UsageError
 from kinesight.inference import gpu
 from kinesight.inference.runtime import Graph
 from kinesight.settings import Settings
-from kinesight.specs.backbones import XCLIP_ONE_FRAME
+from kinesight.specs.backbones import XCLIP_GLANCES
 from kinesight.specs.teachers import ATTENTION, DETR
 from kinesight.video import open_video
 from kinesight_worker.backbones import Backbone
@@ -63,9 +63,9 @@ def pictures(tmp_path_factory):
         return np.stack([frame.rgb((224, 224)) for frame in video.at_ticks([2, 11])])
 
 
-@pytest.mark.parametrize("spec", [XCLIP_ONE_FRAME, DETR, ATTENTION], ids=lambda spec: spec.name)
+@pytest.mark.parametrize("spec", [XCLIP_GLANCES, DETR, ATTENTION], ids=lambda spec: spec.name)
 def test_torch_gives_what_onnx_runtime_gives_and_keeps_to_its_device(spec, pictures, monkeypatch):
-    if spec == XCLIP_ONE_FRAME:
+    if spec == XCLIP_GLANCES:
         path, inputs = Backbone(spec, ON_CPU).export(), {"pixels": pictures[:, None]}
     else:
         path = exported(spec.key, create_teacher(spec, ON_CPU).blueprint, ON_CPU)

@@ -12,7 +12,7 @@ from kinesight.errors import FormatError
 from kinesight.presets import Preset
 from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
-from kinesight.specs.backbones import RESNET18, XCLIP
+from kinesight.specs.backbones import RESNET18, XCLIP, XCLIP_GLANCES
 from kinesight.video import open_video
 from kinesight_worker.backbones import Backbone, xclip
 from kinesight_worker.networks import checkpoints
@@ -43,20 +43,18 @@ def blueprint(module):
 
 def test_int8_x_clip_stays_close_to_the_stock_model_on_real_clips(data):
     stock = xclip.load_xclip(XCLIP.weights)
-    for layer in stock.vision_model.encoder.layers:
-        layer.num_frames = XCLIP.frames
-    backbone = Backbone(XCLIP, ON_CPU)
+    backbones = {spec: Backbone(spec, ON_CPU) for spec in (XCLIP, XCLIP_GLANCES)}
     paths = sorted(data.glob("hmdb10/*/*.mp4"))[::400]
-    assert paths
-    for path in paths:
+    for path, spec in zip(paths, (XCLIP, XCLIP_GLANCES, XCLIP), strict=True):
+        for layer in stock.vision_model.encoder.layers:
+            layer.num_frames = spec.network.frames
         with open_video(path) as video:
-            pixels = (
-                ClipSampler(ticks_between(0, None, video.seconds), Preset()).read(video).pixels()
-            )
+            ticks = ticks_between(0, None, video.seconds)
+            pixels = ClipSampler(ticks, Preset(backbone=spec)).read(video).pixels()
         scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         pooled = stock.vision_model(torch.tensor(scaled).float().permute(0, 3, 1, 2)).pooler_output
         expected = stock.visual_projection(pooled).numpy()
-        assert cosines(backbone.encode(pixels)["frames"], expected).mean() > 0.99
+        assert cosines(backbones[spec].encode(pixels)["frames"], expected).mean() > 0.99
 
     from transformers import AutoTokenizer
 

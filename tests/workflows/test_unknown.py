@@ -3,12 +3,10 @@
 import json
 
 import pytest
-import safetensors.numpy
 
-from kinesight.clips import ticks_between
+from kinesight import Predictor
 from kinesight.inference import model_card
 from kinesight.inference.runtime import Graph
-from kinesight.sampling.clip_sampler import ClipSampler
 from kinesight.settings import Settings
 from kinesight.video import open_video
 from kinesight_worker.zero_shot import zero_shot_model
@@ -18,19 +16,13 @@ SUTURING = "suturing/Suturing_B001_capture1.avi"
 
 def unknown_clips(folder, data, names):
     """Those of the videos whose first three seconds the model calls unknown."""
-    preset, unknown = model_card.read_card(folder).preset, set()
-    backbone, head = Graph(folder / model_card.BACKBONE_FILE), Graph(folder / model_card.HEAD_FILE)
-    constants = safetensors.numpy.load_file(folder / model_card.CONSTANTS_FILE)
-    for name in names:
-        with open_video(data / name, settings=Settings()) as video:
-            ticks = ticks_between(0, min(3, video.seconds), video.seconds)
-            sampler = ClipSampler(ticks, preset).read(video)
-        inputs = backbone(pixels=sampler.pixels()[None]) | constants
-        if (folder / model_card.MOTION_FILE).exists():
-            inputs |= Graph(folder / model_card.MOTION_FILE)(**sampler.motion())
-        [familiarity] = head(**inputs)["familiarity"]
-        unknown |= {name} if familiarity < 0 else set()
-    return unknown
+    predictor = Predictor.load(folder)
+
+    def end(name):
+        with open_video(data / name) as video:
+            return min(3, video.seconds)
+
+    return {name for name in names if predictor.predict(data / name, end=end(name)).unknown}
 
 
 def test_a_trained_model_knows_its_actions_and_nothing_else(weizmann_model, data):

@@ -24,6 +24,7 @@ from kinesight_trainer.evaluation.metrics import best_thresholds
 from kinesight_trainer.evaluation.scores import Scored, stored_outputs, stored_scores
 from kinesight_trainer.graphs import export_head
 from kinesight_trainer.heads.classifier import Labels
+from kinesight_trainer.heads.early_exit import sure_leads
 from kinesight_trainer.heads.familiarity import Familiarity, WithFamiliarity
 from kinesight_trainer.heads.fitting import fit_models
 from kinesight_trainer.heads.interface import Fitted, TrainingData
@@ -80,6 +81,7 @@ def train(
         sketch_size=recipe.network.target_size,
         class_thresholds=thresholds.get("rgb_only"),
         exact_thresholds=thresholds.get("exact"),
+        sure_leads=_sure_leads(models.by_name["rgb_only"], data, recipe),
         **timeline,
     )
 
@@ -180,6 +182,14 @@ def _write_graphs(
     if "exact" in models:
         head = WithFamiliarity(models["exact"].head, familiarity)
         export_head(head, data.inputs | data.vectors, folder / model_card.EXACT_FILE)
+
+
+def _sure_leads(served: Fitted, data: TrainingData, recipe: Recipe) -> dict[int, float]:
+    """With several labels a clip, a further one may show in any frame."""
+    if not recipe.preset.backbone.separately or data.labels.task.name == "multi":
+        return {}
+    by_frame = {name for name, rows in data.inputs.items() if rows.ndim == 3}
+    return sure_leads(served.head, data.inputs, by_frame - recipe.preset.fused_inputs.keys())
 
 
 def _validation_scores(

@@ -45,7 +45,7 @@ def zero_shot_model(
         card = model_card.ModelCard(
             version=version,
             classes=tuple(classes),
-            preset=Preset(teachers=()),
+            preset=Preset(backbone=XCLIP, teachers=()),
             background=background,
         )
         _write(folder, card, settings)

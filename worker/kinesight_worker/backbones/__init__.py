@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kinesight.arrays import Arrays
+from kinesight.inference.glances import encoded_separately
 from kinesight.settings import Settings
 from kinesight.specs.backbones import BackboneSpec
 from kinesight_worker.networks.blueprint import Blueprint
@@ -14,15 +15,17 @@ from kinesight_worker.networks.network import Network, exported
 
 class Backbone:
     def __init__(self, spec: BackboneSpec, settings: Settings) -> None:
-        self._spec, self._settings = spec, settings
-        self._network = Network(spec.unframed.key, self._build, settings)
+        self._spec, self._settings = spec.network, settings
+        self._network = Network(self._spec.key, self._build, settings)
 
     def encode(self, pixels: np.ndarray) -> Arrays:
         """One clip's (frames, height, width, 3) uint8, to `frames` (frames, width) and more."""
+        if self._spec.separately:
+            return encoded_separately(self._network, pixels)
         return {name: batch[0] for name, batch in self._network(pixels=pixels[None]).items()}
 
     def export(self) -> Path:
-        return exported(self._spec.unframed.key, self._build, self._settings)
+        return exported(self._spec.key, self._build, self._settings)
 
     def _build(self) -> Blueprint:
         """Each kind has a module of its name, which is slow to import as it needs torch."""

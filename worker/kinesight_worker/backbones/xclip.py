@@ -38,23 +38,61 @@ class VideoTower(torch.nn.Module):
         for layer in vision.encoder.layers:
             tokens = layer(tokens, None)
             states.append(tokens)
-        # The last layer alone is overfitted to the classes of Kinetics.
-        layers = torch.cat([_standard(state[:, 0]) for state in states[-3:]], dim=1)
-        middle = torch.cat([_standard(state) for state in states[-6:-4]], dim=2)
-        frames = self._by_clip(model.visual_projection(vision.post_layernorm(tokens[:, 0])))
+        frames, layers, gist, texture = map(self._by_clip, _features(model, states))
         video = model.mit(frames[:, self.frame_at_position]).pooler_output
         patches = self._by_clip(model.prompts_visual_layernorm(tokens[:, 1:])).mean(dim=1)
-        return (
-            frames,
-            self._by_clip(layers),
-            self._by_clip(middle[:, 0]).mean(dim=1),
-            self._by_clip(middle[:, 1:].mean(dim=1)).mean(dim=1),
-            video,
-            patches @ model.prompts_visual_projection,
-        )
+        patches = patches @ model.prompts_visual_projection
+        return frames, layers, gist.mean(dim=1), texture.mean(dim=1), video, patches
 
     def _by_clip(self, by_frame: torch.Tensor) -> torch.Tensor:
         return by_frame.reshape(-1, self.frames, *map(int, by_frame.shape[1:]))
+
+
+class PictureTower(torch.nn.Module):
+    """X-CLIP on clips of one frame, less all the work that a trained model has no use for."""
+
+    def __init__(self, spec: BackboneSpec) -> None:
+        super().__init__()
+        self.model, self.normalise = load_xclip(spec.weights), Normalise(*IMAGENET)
+        # One frame's time goes into reading weights, so two matrices in a row are made one.
+        for layer in self.model.vision_model.encoder.layers:
+            first, second = layer.message_attn.v_proj, layer.message_attn.out_proj
+            first.weight.data, first.bias.data = second.weight @ first.weight, second(first.bias)
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """`frames`, `layers`, `gist` and `texture`."""
+        vision = self.model.vision_model
+        states = [vision.pre_layernorm(vision.embeddings(self.normalise(pixels)))]
+        for layer in vision.encoder.layers:
+            # Of the last layer, only the class token is used.
+            wanted = 1 if layer is vision.encoder.layers[-1] else int(states[0].shape[1])
+            states.append(_on_one_frame(layer, states[-1], wanted))
+        return tuple(each[:, None] for each in _features(self.model, states))
+
+
+def _on_one_frame(layer: Any, tokens: torch.Tensor, wanted: int) -> torch.Tensor:
+    """The first `wanted` tokens. With no other frame, the message attends only to itself."""
+    message, between, within = layer.message_fc(tokens[:, :1]), layer.message_attn, layer.self_attn
+    message = message + between.v_proj(layer.message_ln(message))
+    seen = layer.layer_norm1(torch.cat([tokens, message], dim=1))
+    asking = seen if wanted > 1 else seen[:, :1]
+    queries, keys, values = (
+        each.reshape(-1, int(each.shape[1]), within.num_heads, within.head_dim).transpose(1, 2)
+        for each in (within.q_proj(asking), within.k_proj(seen), within.v_proj(seen))
+    )
+    found = (queries @ keys.transpose(2, 3) * within.scale).softmax(dim=-1) @ values
+    found = found.transpose(1, 2).reshape(-1, *map(int, asking.shape[1:]))[:, :wanted]
+    tokens = tokens[:, :wanted] + within.out_proj(found)
+    return tokens + layer.mlp(layer.layer_norm2(tokens))
+
+
+def _features(model: Any, states: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    """Each frame's embedding, last class tokens, middle class tokens and middle patch tokens."""
+    embedding = model.visual_projection(model.vision_model.post_layernorm(states[-1][:, 0]))
+    # The last layer alone is overfitted to the classes of Kinetics.
+    layers = torch.cat([_standard(state[:, 0]) for state in states[-3:]], dim=1)
+    middle = torch.cat([_standard(state) for state in states[-6:-4]], dim=2)
+    return embedding, layers, middle[:, 0], middle[:, 1:].mean(dim=1)
 
 
 def _standard(tokens: torch.Tensor) -> torch.Tensor:
@@ -62,8 +100,10 @@ def _standard(tokens: torch.Tensor) -> torch.Tensor:
 
 
 def blueprint(spec: BackboneSpec) -> Blueprint:
-    outputs = ("frames", "layers", "gist", "texture", "video", "patches")
-    return Blueprint(VideoTower(spec), example_pixels(spec), outputs)
+    outputs = ("frames", "layers", "gist", "texture")
+    if spec.separately:
+        return Blueprint(PictureTower(spec), example_pixels(spec), outputs)
+    return Blueprint(VideoTower(spec), example_pixels(spec), (*outputs, "video", "patches"))
 
 
 class TextTower(torch.nn.Module):
