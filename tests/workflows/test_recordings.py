@@ -242,7 +242,7 @@ def test_unlabelled_recordings_are_labelled_and_learned_from(site, tmp_path, mon
         return footage(features, clips, targets, *rest)
 
     monkeypatch.setattr(temporal_train, "Footage", noted)
-    labelled, unlabelled, *_ = site.recordings
+    labelled, _, _, unlabelled, _ = site.recordings
     both = {path: site.recordings[path] for path in (labelled, site.tested)}
     labels = write_labels(site.folder / "few.csv", both, [site.tested])
     labels.write_text(f"{labels.read_text()}\n{unlabelled.name},,,,")

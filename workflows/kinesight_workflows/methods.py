@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from kinesight.clips import Method
+from kinesight.clips import Clip, Example, Method
 from kinesight.datasets.dataset import Dataset
 from kinesight.datasets.intervals import are_recordings, labels_overlap
 from kinesight.datasets.recordings import with_shared_labels
@@ -23,7 +23,7 @@ from kinesight_trainer.data.tasks import Task
 from kinesight_trainer.evaluation.false_alarms import timeline_threshold
 from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
-from kinesight_trainer.temporal.pseudo_labels import labelled_recordings, unlabelled_stretches
+from kinesight_trainer.temporal.pseudo_labels import unlabelled_stretches
 from kinesight_trainer.temporal.teacher import watched_chunks
 from kinesight_trainer.temporal.train import train_temporal
 from kinesight_trainer.train import Outcome, train
@@ -107,17 +107,11 @@ class Fitter:
         common = recipe, _graphs(recipe.preset, settings), folder, settings, self._stage
         if not recipe.preset.by_time:
             return train(dataset.examples, features, *common), dataset
-        features = Features(features.store, recipe.preset)
-        chunks = watched_chunks(dataset) if recipe.preset.teachers else []
         stretches = unlabelled_stretches(replace(dataset, task=recipe.task or dataset.task))
-        recordings = labelled_recordings(dataset) if stretches else []
-        needed = [*chunks, *stretches, *recordings]
-        failures = extract_examples(needed, features, settings, self.on_progress).failures
-        if any(each.clip in failures for each in recordings):
-            stretches = []
-        watched, unlabelled = (
-            [each.clip for each in some if each.clip not in failures]
-            for some in (chunks, stretches)
+        unlabelled = self._readable(stretches, features)
+        features = Features(features.store, recipe.preset)
+        watched = self._readable(
+            watched_chunks(dataset) if recipe.preset.teachers else [], features
         )
         return train_temporal(dataset, watched, unlabelled, features, *common), dataset
 
@@ -156,6 +150,11 @@ class Fitter:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             _, used = self.fit(trial, recipe, Path(folder))
             return self.watch(used, Path(folder)).figures()
+
+    def _readable(self, examples: list[Example], features: Features) -> list[Clip]:
+        """Extracts them, and leaves out those that fail."""
+        failures = extract_examples(examples, features, self.settings, self.on_progress).failures
+        return [each.clip for each in examples if each.clip not in failures]
 
     def _stage(self, stage: str) -> None:
         self.on_progress(Progress(stage))

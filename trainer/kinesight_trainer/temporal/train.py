@@ -29,9 +29,7 @@ from kinesight_trainer.pathway.targets import trajectory_teacher
 from kinesight_trainer.recipe import Recipe
 from kinesight_trainer.temporal.footage import Footage
 from kinesight_trainer.temporal.pseudo_labels import (
-    labelled_recordings,
     pseudo_labels,
-    teacher_votes,
 )
 from kinesight_trainer.temporal.targets import Targets, targets_of, transitions
 from kinesight_trainer.temporal.teacher import TeacherTargets
@@ -61,13 +59,13 @@ def train_temporal(
 ) -> Outcome:
     """As `train`. `watched` are the chunks that the trajectory teacher has seen.
 
-    With `unlabelled` stretches to learn from, it has also seen those and the labelled recordings.
+    The `unlabelled` stretches are labelled by a first model, and then learned from too.
     """
     labelled, _, test = divide(dataset.examples)
     task, random = task_of(labelled, recipe), np.random.default_rng(recipe.seed)
     torch.manual_seed(recipe.seed)
     by_id = {own[0].clip.video_id: own for own in dataset.by_video()}
-    clips = [example.clip for example in labelled_recordings(dataset)]
+    clips = [Clip(id) for id in sorted({example.clip.video_id for example in labelled})]
     counts = (math.ceil(len(features.ticks(clip)) / SNIPPET_TICKS) for clip in clips)
     listed = ([*intervals(dataset, by_id[clip.video_id])] for clip in clips)
     targets = targets_of([*zip(listed, counts, strict=True)], task, recipe.background)
@@ -83,10 +81,9 @@ def train_temporal(
     if unlabelled:
         on_stage("Labelling the unlabelled recordings")
         encoder, head, _ = fit(known, FIRST_MODEL)
-        votes = teacher_votes(features, teacher, known, unlabelled, random) if teacher else {}
         for clip in unlabelled:
             snippets = features.snippets(clip.video_id, features.ticks(clip))
-            known[clip] = pseudo_labels(snippets, encoder, head, order, votes.get(clip))
+            known[clip] = pseudo_labels(snippets, encoder, head, order)
     on_stage("Training the temporal network")
     encoder, head, curves = fit(known, WITH_PSEUDO_LABELS if unlabelled else USUAL)
     shutil.copyfile(graphs[model_card.BACKBONE_FILE], folder / model_card.BACKBONE_FILE)
