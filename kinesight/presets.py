@@ -20,6 +20,7 @@ from kinesight.specs.teachers import (
     DETR,
     MOTION_SALIENCY,
     PERSON_ACTIONS,
+    PERSON_VIEWS,
     TRAJECTORIES,
     FlowFeatures,
     MotionSaliency,
@@ -28,6 +29,9 @@ from kinesight.specs.teachers import (
     Trajectories,
 )
 
+_TEACHERS = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
+_FIRST_TEACHERS = (DETR, PERSON_VIEWS, *_TEACHERS[1:])
+
 
 class Preset(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -35,7 +39,7 @@ class Preset(BaseModel):
     backbone: Annotated[BackboneSpec | FeatureFiles, Field(discriminator="name")] = XCLIP_GLANCES
     fused: tuple[FusedBackbone, ...] = ()
     motion: MotionSpec = MotionSpec()
-    teachers: tuple[Teacher, ...] = (DETR, ATTENTION, MOTION_SALIENCY, TRAJECTORIES)
+    teachers: tuple[Teacher, ...] = _TEACHERS
     descriptors: DescriptorOptions = DescriptorOptions(steady=True)
     # For temporal models: features are stored by time alone, and not for each clip.
     by_time: bool = Field(default=False, exclude_if=lambda by_time: not by_time)
@@ -67,8 +71,9 @@ class Preset(BaseModel):
     @property
     def as_first_released(self) -> "Preset":
         """What a store of release 0.1.0 has in its place."""
-        changes = {"backbone": XCLIP} if self.backbone == XCLIP_GLANCES else {}
-        return self.model_copy(update=changes).unframed
+        backbone = XCLIP if self.backbone == XCLIP_GLANCES else self.backbone
+        teachers = _FIRST_TEACHERS if self.teachers == _TEACHERS else self.teachers
+        return self.model_copy(update={"backbone": backbone, "teachers": teachers}).unframed
 
     @property
     def snippets(self) -> Snippets | None:

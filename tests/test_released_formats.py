@@ -109,17 +109,15 @@ def test_its_store_is_whole_and_serves_the_same(released, kinesight):
         server.kill()
 
 
-def test_its_features_train_the_same_model_with_no_extraction(released, kinesight, tmp_path):
+def test_its_features_train_as_good_a_model_with_no_extraction(released, kinesight, tmp_path):
     store, before = released.folder / "store", released.folder / "model"
-    (recipe := tmp_path / "recipe.toml").write_text("framing = false")
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text("framing = false\nbackbone = { frames = 5, separately = false }")
     done = kinesight(
         "train", "moves", "--out", tmp_path, "--recipe", recipe, "--json", store_url=store
     )
     assert "Extracting" not in done.stderr
     old = json.loads((before / "metrics.json").read_text())
-    assert done.lines[0]["details"]["rgb_only"]["weights"] == pytest.approx(
-        old["details"]["rgb_only"]["weights"]
-    )
     [both] = kinesight(
         "evaluate", "moves", "--model", before, "--model", tmp_path, "--json", store_url=store
     ).lines

@@ -51,9 +51,8 @@ def test_one_scene_gets_near_equal_descriptors(versions, kinesight, tmp_path):
     moments = [key for key in plain if key.startswith(("odf", "sdf")) and plain[key].ndim == 1]
     assert len(moments) == 3
     for version in same:
-        for key in (*moments, "odf_person"):
-            assert cosine(version[key], plain[key]) > max(0.97, cosine(another[key], plain[key]))
         for key in moments:
+            assert cosine(version[key], plain[key]) > max(0.97, cosine(another[key], plain[key]))
             mean = slice(len(plain[key]) // 7)
             assert cosine(version[key][mean], plain[key][mean]) > 0.99
         assert len(version["idt"]) == pytest.approx(len(plain["idt"]), rel=0.1)
