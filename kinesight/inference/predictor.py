@@ -74,7 +74,7 @@ class Predictor:
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         """Reads all the model's files now, so that retraining into the folder cannot affect it."""
-        self.settings = settings
+        self.settings, self._leeway = settings, 0.0
         cv2.setNumThreads(min(settings.threads, cv2.getNumThreads()))
         while True:
             before = _stamp(folder)
@@ -168,6 +168,12 @@ class Predictor:
     ) -> Predictions:
         """As `predict`, with the teachers' real descriptors of a clip that has been extracted."""
         return self._answer(self.stored_outputs(features, clip, exact=True), top, exact=True)
+
+    def with_leeway(self, leeway: float) -> Self:
+        """The same model, to which every clip is this much more familiar."""
+        lenient = copy(self)
+        lenient._leeway = leeway
+        return lenient
 
     def sampler(self, ticks: range, views: Views | None = None) -> ClipSampler:
         return ClipSampler(ticks, self.card.preset, views)
@@ -335,7 +341,14 @@ class Predictor:
         if self._motion and self._motion.feeds(head):
             rest |= self._motion(**motion())
         sure_leads = self.card.sure_leads if head is self._head else {}
-        return glances.judged(lambda seen: _first(head(**seen, **rest)), sure_leads)
+
+        def judge(seen: Arrays) -> Arrays:
+            outputs = _first(head(**seen, **rest))
+            if "familiarity" in outputs:
+                outputs["familiarity"] = outputs["familiarity"] + self._leeway
+            return outputs
+
+        return glances.judged(judge, sure_leads)
 
 
 def _first(batch: Arrays) -> Arrays:

@@ -16,7 +16,7 @@ from kinesight.sampling.flow_pictures import flow_picture
 from kinesight.sampling.framing import framed
 from kinesight.specs.backbones import BackboneSpec
 from kinesight.video import Frame, Video
-from kinesight.video.regions import Box, inside
+from kinesight.video.regions import WHOLE, Box, inside
 
 # Motion is watched in this many runs of so many steps, or all through if the clip is shorter.
 RUNS, RUN_STEPS = 5, 10
@@ -58,11 +58,14 @@ class Views:
         if (region, gain) not in known:
             seconds = self.frames[tick + 1].seconds - self.frames[tick].seconds
             known[region, gain] = self._flow(
-                self._grey(tick, region, gain),
-                self._grey(tick + 1, region, gain),
+                *self.greys(tick, region, gain),
                 1 / TICKS_PER_SECOND if self.is_repeat(tick) else seconds,
             )
         return known[region, gain]
+
+    def greys(self, tick: int, region: Box, gain: float) -> tuple[np.ndarray, np.ndarray]:
+        """The two pictures of a step."""
+        return self._grey(tick, region, gain), self._grey(tick + 1, region, gain)
 
     def forget_before(self, tick: int) -> None:
         by_tick: list[dict[int, Any]] = [self.frames, self._greys, self._steps]
@@ -157,6 +160,11 @@ class ClipSampler:
         frames = [(tick, self._frames[tick]) for run in self._runs for tick in self._moving(run)]
         steps = [self._views.step(tick, frame.region, frame.gain) for tick, frame in frames]
         steady = without_camera(np.array(steps))
+        for step, (tick, frame) in zip(steady, frames, strict=True):
+            if self._is_framed and frame.region != WHOLE:
+                step[:] = focus.without_scenery(
+                    step, *self._views.greys(tick, frame.region, frame.gain)
+                )
         return np.array(
             [focus.own_step(f, step) for (_, f), step in zip(frames, steady, strict=True)]
         )

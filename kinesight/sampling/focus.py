@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from kinesight.sampling.change import change, noise_level
 from kinesight.sampling.framing import middle_span
 from kinesight.video import Frame
 
@@ -17,6 +18,8 @@ _MARGIN = 1.35
 _CLOSEST_ZOOM = 2
 # What must not count is blurred to so many patches, which keeps the scene's colours.
 _BLURRED_WH = (6, 5)
+# A change of this share of the level of noise may be part of the action.
+_FAINT, _PLAIN_CELLS = 0.7, (19, 19)
 
 
 def interest(steps: np.ndarray) -> np.ndarray:
@@ -45,6 +48,19 @@ def own_step(frame: Frame, step: np.ndarray) -> np.ndarray:
     return np.dstack(
         [step[..., :2] * mask[..., None], _without_foreign(frame, step[..., 2].copy())]
     )
+
+
+def without_scenery(step: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The step of a fixed camera, with no flow and no edges where its two pictures are the same.
+
+    Otherwise an action would seem another one in front of another background.
+    """
+    difference = change(*(cv2.blur(each.astype(np.float32), (3, 3)) for each in (before, after)))
+    changed = (difference > _FAINT * noise_level(difference)).astype(np.float32)
+    cells = cv2.resize(changed, step.shape[1::-1], interpolation=cv2.INTER_AREA)
+    share = np.minimum(1, 2 * cv2.blur(cv2.dilate(cells, np.ones((3, 3))), (3, 3)))
+    plain = cv2.blur(step[..., 2], _PLAIN_CELLS)
+    return np.dstack([step[..., :2] * share[..., None], plain + share * (step[..., 2] - plain)])
 
 
 def _without_foreign(frame: Frame, picture: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Paths:
                 rows = tracks[ids[at]]
                 until = tracks[ids[successors[at]]][0, 0] if at in successors else np.inf
                 parts.append(rows[rows[:, 0] < until])
-                start, stop = rows[0, 0], min(until, rows[-1, 0] + 1)
+                start, stop = float(rows[0, 0]), float(min(until, rows[-1, 0] + 1))
                 shares[ids[at]] = number, start / TICKS_PER_SECOND, stop / TICKS_PER_SECOND
             boxes[number] = _evenly(np.vstack(parts))
         return boxes, shares

@@ -16,11 +16,11 @@ _MOST_VISITS = 1000
 
 
 def scorer_for(
-    predictor: Predictor, name: str, *, live: bool = False, thrifty: bool = False
+    predictor: Predictor, name: str, *, live: bool = False, subjects: str | None = None
 ) -> Scorer:
     if predictor.temporal:
         return (RestingScorer if live else TemporalScorer)(predictor.temporal)
-    return WindowScorer(predictor, name, thrifty=thrifty)
+    return WindowScorer(predictor, name, subjects)
 
 
 class Lane:

@@ -93,7 +93,7 @@ class Stretch:
             vote = Vote(
                 window.start, window.stop, window_scores(self._predictor, sampler, encoding)
             )
-            if not _differ(earlier, vote) and (earlier.scores[-1] < 0) == (vote.scores[-1] < 0):
+            if not _differ(earlier, vote):
                 return vote
         encoding = self._predictor.encoding(sampler)
         vote = Vote(window.start, window.stop, window_scores(self._predictor, sampler, encoding))

@@ -107,7 +107,9 @@ class Watcher:
         return self._lanes[id].add(frame, zones, hurry=hurry)
 
     def _lane(self, first_tick: int = 0, subject: int | None = None) -> Lane:
-        scorer = scorer_for(self._predictor, self._name, live=self._live, thrifty=bool(subject))
+        scorer = scorer_for(
+            self._predictor, self._name, live=self._live, subjects=self._scope.subjects
+        )
         least = _LEAST_ZONE_SCORE if self._scope.zones and not subject else 0
         decoder = Decoder(self._predictor.card, self._threshold, live=self._live, least_score=least)
         return Lane(scorer, decoder, first_tick, subject)

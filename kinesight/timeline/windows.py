@@ -14,6 +14,7 @@ from kinesight.errors import VideoError
 from kinesight.inference.predictor import Predictor
 from kinesight.sampling.chunks import CHUNK_TICKS
 from kinesight.timeline.decoder import Span
+from kinesight.timeline.scope import MOTION
 from kinesight.timeline.segments import LONGEST_PAUSE_TICKS, SHORTEST_TICKS
 from kinesight.timeline.stillness import FRAMES_COMPARED, MotionDetector
 from kinesight.timeline.stretch import Stretch, StretchState, window_scores
@@ -23,6 +24,8 @@ from kinesight.video import Frame
 _VOTING_TICKS = 7
 # A video is a time lapse if it starts with this many frames at a steady rate under 1 a second.
 _TIME_LAPSE_FRAMES = 5
+# Familiarity mostly guards against curtains and unrelated video, which a detector has ruled out.
+_DETECTED_LEEWAY = 0.09
 
 
 @dataclass
@@ -44,9 +47,11 @@ class WindowScorer:
 
     pause_ticks = TICKS_PER_SECOND
 
-    def __init__(self, predictor: Predictor, name: str, *, thrifty: bool = False) -> None:
-        """`thrifty` is as in `Stretch`, and cannot be resumed."""
-        self._thrifty = thrifty
+    def __init__(self, predictor: Predictor, name: str, subjects: str | None = None) -> None:
+        """`subjects` is the kind of subject that the frames show one of. That cannot be resumed."""
+        self._thrifty = subjects is not None
+        if subjects not in (None, MOTION):
+            predictor = predictor.with_leeway(_DETECTED_LEEWAY)
         self._predictor, self._name, self._detector = predictor, name, MotionDetector()
         self._recent: deque[tuple[int, Frame, bool]] = deque(maxlen=_VOTING_TICKS)
         # The frames that decided `_recent`: each one's time, and the tick that first showed it.

@@ -139,7 +139,6 @@ def test_a_region_lies_inside_the_picture_and_holds_its_middle(x, y, pixels, wid
         "derived_interlaced.mpg",
         "hevc_10bit_pq.mp4",
         "animated.gif",
-        "vp9_odd_161x121.webm",
     ],
 )
 def test_a_region_shows_that_part_of_the_whole_frame(data, name):

@@ -20,7 +20,7 @@ from kinesight_trainer.heads.interface import TrainingData
 _REJECTED_SHARE = 0.03
 # Clips that were all filmed in one place are very much alike, and the threshold that they suggest
 # would reject the same actions anywhere else. So a similarity this high is always enough.
-_ENOUGH, _ENOUGH_BY_LOOKS_ALONE = 0.39, 0.48
+_ENOUGH, _ENOUGH_BY_LOOKS_ALONE = 0.36, 0.48
 # A clip is still if it is nearer to a still picture than to any class, and at least this near.
 _STILL_COSINE = 0.3
 _NEIGHBOURS = 3
