@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from kinesight import Client
+from kinesight.inference.model_card import read_card, write_card
 
 from .services.stack import Server, free_port, local_server
 
@@ -76,7 +78,11 @@ def released(tmp_path_factory, drawn, drawn_model):
     some = [row for row in rows[1:] if row.startswith(("jump", "wave")) and row[-1] in "012367"]
     (folder / "labels.csv").write_text("\n".join([rows[0], *some]))
     assert "--column" not in run("train", "--help")  # It is the old code that runs.
-    server = serve("--model", drawn_model)
+    # Its server has to load some model, and would otherwise take long to make one.
+    card = read_card(unused := shutil.copytree(drawn_model, folder / "unused"))
+    readable = {"format_version": 1, "preset": card.preset.as_first_released}
+    write_card(unused, card.model_copy(update=readable))
+    server = serve("--model", unused)
     try:
         options = "--videos", drawn, "--dataset", "moves", "--server", server.url, "--wait"
         run("upload", folder / "labels.csv", *options)

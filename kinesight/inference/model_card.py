@@ -9,7 +9,7 @@ from kinesight.clips import Clip, TaskName
 from kinesight.errors import FormatError, NotFoundError, UsageError
 from kinesight.presets import Preset
 
-# Only temporal models need format 2, so all others are still written as format 1.
+# Format 2 has temporal models, framing, and frames that are encoded separately.
 FORMAT_VERSION = 2
 CARD_FILE = "model.json"
 METRICS_FILE = "metrics.json"
@@ -30,7 +30,7 @@ NEXT_FOLDER = ".kinesight-next"
 class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     # A digest of the weights and classes, so equal versions give equal answers.
     version: str
     task: TaskName = "single"

@@ -91,7 +91,6 @@ def train_temporal(
     save_arrays({}, folder / model_card.CONSTANTS_FILE)
     card = write_versioned_card(
         folder,
-        format_version=2,
         task=task.name,
         classes=task.classes,
         preset=recipe.preset,
