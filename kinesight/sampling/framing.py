@@ -29,6 +29,8 @@ _LEAST_MOVING_SHARE = 0.3
 _SIZE_QUANTILE, _STRAY_SHARE = 0.8, 0.02
 # Patches with this share of the strongest one's motion join it, if they are within its length.
 _COMPANION_SHARE = 0.05
+# If it is this share of the picture high, all join it: several things may be going on at once.
+_LARGE_SHARE = 0.25
 _CAPTION_WEIGHT = 0.02
 _STEADYING_TICKS = 0.6 * TICKS_PER_SECOND
 # A region is measured again from close up, if it is smaller than this share of what was searched.
@@ -103,19 +105,20 @@ def _moves(
     return moves
 
 
-def _main_action(motion: np.ndarray, may_have_caption: bool) -> np.ndarray:
+def _main_action(motion: np.ndarray, is_whole_picture: bool) -> np.ndarray:
     """1 on the patch that moves most and those beside it, and 0 on any further bystanders."""
     joined = cv2.dilate((motion > 0).astype(np.uint8), np.ones((3, 3), np.uint8))
     count, patches, facts, _ = cv2.connectedComponentsWithStats(joined)
     mass = np.bincount(patches.ravel(), motion.ravel(), count).astype(float)
     starts, sizes = facts[:, :2], facts[:, 2:4]
-    if may_have_caption:
+    if is_whole_picture:
         top, height = starts[:, 1] / len(motion), sizes[:, 1] / len(motion)
         at_edge = (top + height < CAPTION_MARGIN) | (top > 1 - CAPTION_MARGIN)
         mass[at_edge & (height < CAPTION_HEIGHT)] *= _CAPTION_WEIGHT
     main = mass.argmax()
     gaps = np.maximum(starts - (starts + sizes)[main], starts[main] - (starts + sizes)).max(axis=1)
-    is_near = gaps <= sizes[main].max()
+    is_large = is_whole_picture and sizes[main].max() >= _LARGE_SHARE * len(motion)
+    is_near = is_large | (gaps <= sizes[main].max())
     return (is_near & (mass >= _COMPANION_SHARE * mass[main])).astype(np.float32)[patches]
 
 
