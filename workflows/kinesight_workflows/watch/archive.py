@@ -53,19 +53,27 @@ class Archive:
     def upload(self, store: Store, keys: list[str]) -> None:
         """An object leaves the spool only once the store's readers have been told of it."""
         for key in keys:
-            content = self._spool.find(key)
-            try:
-                content = playable(content) if content and key.endswith(".mp4") else content
-            except (av.FFmpegError, ValueError, LookupError):
-                log.warning("The clip %s cannot be decoded, and is left out.", key)
-                continue
-            if content:
+            if content := self._content(key):
                 store.put(key, content, durable=True)
         announce(store, filter(None, (id_of(key) for key in keys if key.endswith(".json"))))
         with self._lock:
             for key in set(keys) - self._rewritten:
                 self._spool.delete(key)
                 self._bytes -= self._waiting.pop(key)
+
+    def _content(self, key: str) -> bytes | None:
+        content = self._spool.find(key)
+        if not content or not key.endswith(".mp4"):
+            return content
+        try:
+            clip = playable(content)
+        except (av.FFmpegError, ValueError, LookupError):
+            log.warning("The clip %s cannot be decoded, and is left out.", key)
+            return None
+        if clip is not content:
+            # So that it is not encoded again for every try at a store that is down.
+            self._spool.put(key, clip, is_needed=False)
+        return clip
 
     def _add(self, key: str, content: bytes, is_needed: bool) -> bool:
         with self._lock:

@@ -10,7 +10,8 @@ from kinesight.events.cameras import Health
 from kinesight.events.records import FAULTS, Fault
 from kinesight.video.glance import Glance
 
-_DARK_SECONDS = _RECOVERY_SECONDS = 5
+# The first is shorter, so that a camera which comes back dark is not called recovered.
+_DARK_SECONDS, _RECOVERY_SECONDS = 3, 5
 # In grey levels: the least contrast of a usable picture, and how much encoding varies a frozen one.
 _LEAST_CONTRAST, _ENCODING_NOISE = 12, 3
 _REMEMBERED_PICTURES = 60
