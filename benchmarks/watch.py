@@ -187,7 +187,7 @@ def still(bench):
 def latency(bench):
     """On the recordings of fold A, against the model's own starts and against the labels."""
     with (bench.arguments.data / "room" / "ranges.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["fold"] == "A"]
+        rows = [row for row in csv.DictReader(file) if row["fold"] == "A" and row["start"]]
     videos = sorted({row["path"] for row in rows})
     clips = [bench.footage(bench.arguments.data / "room" / v, (320, 240), 70) for v in videos]
     began = {v: bench.publish(v, clip).began[0][1] for v, clip in zip(videos, clips, strict=True)}

@@ -77,7 +77,7 @@ def get_event(id: str, service: CurrentService) -> CameraEvent:
 
 @router.get("/events/{id}/picture", response_class=Response, responses=documented(404))
 def get_event_picture(id: str, service: CurrentService) -> Response:
-    """A JPEG of the moment at which the event was raised."""
+    """A JPEG from the start of the event."""
     return Response(_part(service, id, "jpg"), media_type="image/jpeg", headers=_KEPT_PRIVATELY)
 
 

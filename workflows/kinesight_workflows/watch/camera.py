@@ -24,7 +24,7 @@ from kinesight.video.glance import Glance
 from kinesight.video.streams import Stream, retry_waits
 from kinesight_workflows.watch.archive import Archive
 from kinesight_workflows.watch.config import AlertConfig, CameraConfig
-from kinesight_workflows.watch.footage import LONGEST_SECONDS, Footage, jpeg
+from kinesight_workflows.watch.footage import LONGEST_SECONDS, Footage
 from kinesight_workflows.watch.health import HealthMonitor
 from kinesight_workflows.watch.rules import Action, Rule
 
@@ -208,9 +208,10 @@ class Connection:
     def illustrate(self, event: CameraEvent, span: tuple[float, float] | None) -> None:
         """An end has the picture and the clip of its start."""
         if self.frame and event.event != "end":
-            box = None if event.subject is None else self._watcher.boxes.get(event.subject)
-            self._outlets.archive.attach(event, "jpg", jpeg(self.frame, box))
-            self._footage.begin(event, *span or (self.frame.seconds, self.frame.seconds))
+            start, end = span or (self.frame.seconds, self.frame.seconds)
+            picture = self._footage.picture(self.frame, min(start + 1, end), event.subject)
+            self._outlets.archive.attach(event, "jpg", picture)
+            self._footage.begin(event, start, end)
 
     def keep_clips(self, *, finish: bool = False) -> None:
         for event, clip in self._footage.clips(finish=finish):
@@ -266,6 +267,7 @@ class Connection:
         self._looked_at = now
         self._compare(glance := Glance(frame))
         self._camera.health.look(glance, now)
+        self._footage.add_still(frame)
         if self.stream.age_seconds < _LATE_SECONDS:
             self._punctual_at = now
         elif now - self._punctual_at > _RECONNECT_AFTER_SECONDS and not self.stream.is_recording:

@@ -48,6 +48,7 @@ class Footage:
         # Each run starts with a keyframe.
         self._runs: deque[list[Encoded]] = deque()
         self._takes: dict[str, Take] = {}
+        self._stills: deque[Frame] = deque()
         self._boxes: deque[tuple[float, dict[int, Box]]] = deque(maxlen=_BOXES_KEPT)
         self._bytes, self._seconds = 0, 0.0
 
@@ -70,6 +71,21 @@ class Footage:
 
     def add_boxes(self, boxes: Mapping[int, Box], seconds: float) -> None:
         self._boxes.append((seconds, dict(boxes)))
+
+    def add_still(self, frame: Frame) -> None:
+        self._stills.append(frame)
+        while self._stills[0].seconds < frame.seconds - self.delay_seconds + 1:
+            self._stills.popleft()
+
+    def picture(self, latest: Frame, seconds: float, subject: int | None) -> bytes:
+        """Of about this time, since an action may be over by the time that it is told."""
+        frame = min([latest, *self._stills], key=lambda each: abs(each.seconds - seconds))
+        boxes = [
+            (abs(at - frame.seconds), found[subject])
+            for at, found in self._boxes
+            if subject is not None and subject in found
+        ]
+        return jpeg(frame, min(boxes)[1] if boxes else None)
 
     def begin(self, event: CameraEvent, start: float, end: float) -> None:
         early = sum(run[0].seconds <= start - BEFORE_SECONDS for run in self._runs)
