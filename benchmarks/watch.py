@@ -124,7 +124,7 @@ def pace(bench, watcher, names, seconds):
     cpu, lags = cpu_seconds(watcher), []
     for _ in range(seconds):
         time.sleep(1)
-        lags += [bench.statuses()[name].lag_seconds for name in names]
+        lags += [each.lag_seconds for each in bench.statuses().values() if each.name in names]
     cores, statuses = (cpu_seconds(watcher) - cpu) / seconds, bench.statuses()
     print(
         f"{len(names)} cameras: {cores:.2f} cores, {megabytes(watcher):.0f} MB, "
