@@ -189,11 +189,11 @@ def latency(bench):
     with (bench.arguments.data / "room" / "ranges.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["fold"] == "A" and row["start"]]
     videos = sorted({row["path"] for row in rows})
-    clips = [bench.footage(bench.arguments.data / "room" / v, (320, 240), 70) for v in videos]
+    clips = [bench.arguments.data / "room" / video for video in videos]
     began = {v: bench.publish(v, clip).began[0][1] for v, clip in zip(videos, clips, strict=True)}
     bench.watch(videos)
-    time.sleep(70)
-    delays, ranges = [], [row for row in rows if 8 < float(row["start"]) < 66]
+    time.sleep(90)
+    delays, ranges = [], [row for row in rows if 12 < float(row["start"]) < 86]
     for row in ranges:
         start, end = (began[row["path"]] + float(row[edge]) for edge in ("start", "end"))
         delays += [

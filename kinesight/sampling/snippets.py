@@ -77,12 +77,15 @@ class SnippetSampler:
         self._steps: list[np.ndarray] = []
         self._ticks = range(0)
 
-    def add(self, tick: int, frame: Frame) -> Snippet | None:
-        """Returns the snippet that this tick completes."""
+    def add(self, tick: int, frame: Frame, *, hurry: bool = False) -> Snippet | None:
+        """Returns the snippet that this tick completes.
+
+        With `hurry`, the backbone looks only at the start of a chunk.
+        """
         if tick % MOMENT_TICKS == 0:
             self._gain = gain_for(frame.grey(METERED_WH))
         self._advance(frame := replace(frame, gain=self._gain))
-        if tick % MOMENT_TICKS == 0:
+        if tick % (CHUNK_TICKS if hurry and self._encoding else MOMENT_TICKS) == 0:
             self._look(frame, afresh=tick % CHUNK_TICKS == 0)
         if not self._encoding:
             return None

@@ -56,7 +56,8 @@ def ticks_of(frames: Iterable[LiveFrame]) -> Iterator[tuple[Frame, bool]]:
             # Dropped frames leave a gap, which the last frame fills.
             until = handover_seconds(shown.seconds, live.frame.seconds) * TICKS_PER_SECOND
             while tick <= until:
-                yield shown, live.lag_seconds > _HURRY_LAG_SECONDS or tick + 1 <= until
+                is_in_gap = until - tick > TICKS_PER_SECOND
+                yield shown, live.lag_seconds > _HURRY_LAG_SECONDS or is_in_gap
                 tick += 1
         shown = live.frame
 

@@ -56,8 +56,7 @@ class TemporalScorer:
         return deepcopy(self._state)
 
     def add(self, frame: Frame, *, hurry: bool = False) -> list[Span]:
-        """Each moment is computed once, so there is nothing for `hurry` to skip."""
-        return self._add_snippet(self._sampler.add(self._next_tick(), frame))
+        return self._add_snippet(self._sampler.add(self._next_tick(), frame, hurry=hurry))
 
     def add_features(self, features: Arrays, stop_tick: int) -> list[Span]:
         """Takes the stored features of the next chunk, in place of its frames."""
@@ -115,7 +114,7 @@ class RestingScorer(TemporalScorer):
 
     def add(self, frame: Frame, *, hurry: bool = False) -> list[Span]:
         if not self._held:
-            spans = super().add(frame)
+            spans = super().add(frame, hurry=hurry)
             # By then the backbone has looked at the still picture.
             if self.ticks % SNIPPET_TICKS == 0 and self._stillness(frame) > MOMENT_SNIPPETS:
                 self._held, self._rested = [frame], 0
