@@ -1,5 +1,6 @@
 import copy
 import csv
+import gc
 import io
 import itertools
 import tracemalloc
@@ -14,7 +15,7 @@ from kinesight.timeline import timeline
 from kinesight.timeline.decoder import Decoder
 from kinesight.timeline.recording import PartialTimeline, extended
 from kinesight.timeline.windows import WindowScorer
-from kinesight.video import open_video
+from kinesight.video import Frame, open_video
 
 RATE = 25
 
@@ -161,8 +162,8 @@ def test_a_class_that_can_be_still_lasts_while_nothing_moves(predictor, data, wr
     assert timeline(predictor, video)[-1].end < 3
     can_be_still = with_card(predictor, still_classes=("bend",))
     # This model was never shown anyone still, and would call that unknown.
-    can_be_still.sampled_outputs = lambda sampler: {
-        "scores": predictor.sampled_outputs(sampler)["scores"]
+    can_be_still.sampled_outputs = lambda *inputs: {
+        "scores": predictor.sampled_outputs(*inputs)["scores"]
     }
     last = timeline(can_be_still, video)[-1]
     assert (last.label, last.start, last.end) == ("bend", pytest.approx(1, abs=1), 13.6)
@@ -192,12 +193,18 @@ def test_in_a_hurry_memory_stays_flat_and_no_time_is_left_out(predictor, data, w
         tracemalloc.start()
         for tick, frame in enumerate(video.at_ticks(range(375))):
             events += decoder.add(scorer.add(frame, hurry=tick % 100 < 99))
-            held.append(tracemalloc.get_traced_memory()[0])
+            if tick in (150, 350):
+                gc.collect()
+                frames = sum(type(each) is Frame for each in gc.get_objects())
+                held.append((frames, tracemalloc.get_traced_memory()[0]))
         tracemalloc.stop()
     start, end = events + decoder.add(scorer.finish()) + decoder.finish()
     assert (start.kind, end.kind, end.segment.label) == ("start", "end", "jack")
     assert (end.segment.start, end.segment.end) == pytest.approx((0, 25), abs=0.5)
-    assert held[350] < 1.2 * held[150]
+    # The frames' pixels belong to FFmpeg, whose memory is not traced.
+    more_frames, more_bytes = np.subtract(held[1], held[0])
+    assert more_frames < 10
+    assert more_bytes < 500_000
 
 
 def test_a_recording_cut_short_gives_no_timeline(predictor, idle, write_video):
