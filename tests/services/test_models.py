@@ -99,7 +99,7 @@ def test_a_plain_install_serves_predictions(
         for module, [package, *_] in packages_distributions().items()
         if canonicalize_name(package) not in locked and not module.startswith(("kinesight", "_"))
     ]
-    assert {"torch", "numba", "filelock"} <= set(absent)
+    assert {"torch", "numba", "transformers"} <= set(absent)
     hiding = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
     (tmp_path / "sitecustomize.py").write_text(hiding)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
