@@ -23,6 +23,8 @@ _MOST_PSEUDO_LABELS = 1500
 # How far, in natural logarithms, a weight is expected to stray from where it starts. With few
 # clips the weights therefore stay put, and with many they follow the evidence.
 _WEIGHT_SPREAD = 1.0
+# Before self-training they stray less, as the few labels say little of what suits the other clips.
+_SELF_TRAINING_SPREAD = 0.3
 
 
 @dataclass(frozen=True)
@@ -68,17 +70,21 @@ def fit_classifier(blocks: Blocks, first_weights: dict[str, float], labels: Labe
     """
     standardised = {name: Standardised(blocks[name]) for name in first_weights}
     task, truth = labels.task, labels.truth
+    unlabelled = np.arange(len(truth), len(blocks[next(iter(first_weights))]))
+    # Self-training helps where labels are few and most clips have none.
+    self_trains = task.name == "single" and len(truth) < min(len(unlabelled), _MOST_PSEUDO_LABELS)
+    spread = _SELF_TRAINING_SPREAD if self_trains else _WEIGHT_SPREAD
     rows = _sample(np.arange(len(truth)), _SEARCH_CLIPS)
     kernels = torch.stack([block.kernel(rows) for block in standardised.values()])
-    found, curve = _search(kernels, torch.tensor([*first_weights.values()]), labels.rows(rows))
+    found, curve = _search(
+        kernels, torch.tensor([*first_weights.values()]), labels.rows(rows), spread
+    )
     weights = dict(zip(first_weights, found.tolist(), strict=True))
     targets = task.regression_targets(truth)
     linear, held_out = fit_ridge(
         standardised, weights, targets, task.clip_weights(truth), labels.folds
     )
-    unlabelled = np.arange(len(truth), len(blocks[next(iter(weights))]))
-    # Self-training helps where labels are few and most clips have none.
-    if task.name == "single" and len(truth) < min(len(unlabelled), _MOST_PSEUDO_LABELS):
+    if self_trains:
         self_trained = _fit_self_trained(standardised, weights, labels, unlabelled)
         if not _is_clearly_worse(self_trained[1], held_out, labels):
             linear, held_out = self_trained
@@ -159,7 +165,7 @@ class _Calibration(torch.nn.Module):
 
 
 def _search(
-    kernels: torch.Tensor, first_weights: torch.Tensor, labels: Labels
+    kernels: torch.Tensor, first_weights: torch.Tensor, labels: Labels, spread: float
 ) -> tuple[torch.Tensor, list[float]]:
     targets = torch.tensor(labels.task.regression_targets(labels.truth))
     clip_weights = torch.tensor(labels.task.clip_weights(labels.truth))
@@ -178,7 +184,7 @@ def _search(
         kernel = torch.tensordot(first_weights * moves.exp(), kernels, 1)
         held_out = held_out_predictions(kernel, targets, clip_weights, labels.folds)
         loss = labels.mean_loss(curve(held_out), validating)
-        penalty = (moves / _WEIGHT_SPREAD).square().sum() / 2 + curve.penalty()
+        penalty = (moves / spread).square().sum() / 2 + curve.penalty()
         optimiser.zero_grad()
         (loss + penalty / max(1, validating.sum())).backward()
         optimiser.step()
