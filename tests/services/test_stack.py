@@ -307,7 +307,8 @@ def test_a_video_that_crashes_workers_fails_after_three_tries(stack, new_video, 
     assert (video["status"], video["error"]["code"]) == ("failed", "crashed")
     assert re.search(r"3 tries.*lack of memory", video["error"]["message"])
     assert len(pids_that_began(stack, id)) == 3
-    failed = stack.api.http.get("/v1/videos?status=failed").json()["items"]
+    # The lists follow a job's record by a moment.
+    failed = until(lambda: stack.api.http.get("/v1/videos?status=failed").json()["items"])
     assert [each["id"] for each in failed] == [id]
     until(lambda: metric(stack, 'kinesight_failures_total{code="crashed"}') == 1)
     assert stack.api.http.post(f"/v1/videos/{id}/retry").status_code == 202
