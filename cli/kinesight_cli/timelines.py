@@ -4,6 +4,7 @@ import signal
 import sys
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -53,6 +54,13 @@ def scope_of(subjects: bool, kind: str | None, zones: list[str] | None) -> "Scop
     from kinesight.timeline.scope import Scope, parse_zones
 
     return Scope.of(subjects if kind is None else kind, parse_zones(zones or []))
+
+
+def refuse_kind_as_video(videos: list[str]) -> None:
+    from kinesight.timeline.scope import SUBJECT_KINDS
+
+    if kinds := [word for word in videos if word in SUBJECT_KINDS and not Path(word).exists()]:
+        raise UsageError(f"--subjects takes no value: write --subject-kind {kinds[0]}.")
 
 
 def parsed(threshold: list[str] | None) -> dict[str, float]:
@@ -110,7 +118,7 @@ def print_timelines(
             for each in segments:
                 show(f"  {each.start:8.1f} to {each.end:8.1f} s  {each.score:4.0%}  {title(each)}")
             if unknown >= 0.05:
-                what = "in all, one or another shows" if scope else "it shows"
+                what = f"a {'subject' if scope.subjects else 'zone'} shows" if scope else "it shows"
                 show(f"  For {unknown:.1f} s {what} nothing that the model knows.")
     if table_format and timelines:
         if table_format == "summary":

@@ -56,7 +56,7 @@ class Lookout:
             if self._needs_sweep:
                 patches, self._needs_sweep = [_sweep(frame, is_first=waited == np.inf)], False
         patches += [_round_motion(box, frame) for box in motion]
-        patches += [Patch(grown(t.box, 0.55, 0.3), _SUBJECT_PIXELS / t.pixels) for t in wanted]
+        patches += map(_round_subject, wanted)
         patches += [
             Patch(grown(box, 0.2, 0.2), _LYING_PIXELS / sides(box)[0], turns)
             for box in motion
@@ -115,6 +115,13 @@ def _is_in_doubt(track: Track, frame: Frame, scene: Scene, tracks: list[Track]) 
     is_alone = np.count_nonzero(overlaps(grown(track.box[None], 0.15, 0), boxes_of(tracks))) == 1
     is_recent = track.sightings > 1 and frame.seconds - track.seen_seconds < _TRUSTED_SECONDS
     return not (is_alone and is_recent and scene.is_solid(track.box))
+
+
+def _round_subject(track: Track) -> Patch:
+    """One who was bent may have straightened since."""
+    crouch = max(0, track.pixels - sides(track.box).max())
+    margins = np.array([0.55, 0.3]) * track.pixels + [0, crouch]
+    return Patch(track.box + np.append(-margins, margins), _SUBJECT_PIXELS / track.pixels)
 
 
 def _round_motion(box: np.ndarray, frame: Frame) -> Patch:

@@ -225,6 +225,7 @@ class Tracker:
         elif track.id and track.is_unchanged(self._frame):
             track.see(self._frame, track.seen_box, is_sure=False)
         else:
+            track.course = track.course * track.velocity.any()  # One who has stopped stays.
             expected = track.expected_box(self._frame.seconds)
             self._lose(track, 1 if track.id else LOST)
             track.box = expected

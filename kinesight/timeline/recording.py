@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
@@ -15,7 +17,13 @@ from kinesight.subjects.paths import Paths
 from kinesight.timeline.decoder import Decoder, DecoderState, Span, Threshold
 from kinesight.timeline.lanes import Scorer, scorer_for
 from kinesight.timeline.scope import Scope
-from kinesight.timeline.segments import PlacedSegment, Segment, Subject, Timeline
+from kinesight.timeline.segments import (
+    LONGEST_PAUSE_TICKS,
+    PlacedSegment,
+    Segment,
+    Subject,
+    Timeline,
+)
 from kinesight.timeline.temporal import TemporalScorer, TemporalState
 from kinesight.timeline.watcher import Watcher
 from kinesight.timeline.windows import WindowState
@@ -141,7 +149,7 @@ def _scoped(
         if on_progress and (watcher.ticks % TICKS_PER_SECOND == 0 or watcher.ticks == total):
             on_progress(watcher.ticks / total)
     segments += decoder.ended(watcher.finish())
-    (boxes, shares), kept = paths.finish(), list[Segment]()
+    (boxes, shares), kept = paths.finish(), list[PlacedSegment]()
     for each in segments:
         assert isinstance(each, PlacedSegment)
         subject, first, last = shares[each.subject] if each.subject else (None, 0, math.inf)
@@ -149,10 +157,26 @@ def _scoped(
         if start < end:
             kept.append(replace(each, start=start, end=end, subject=subject))
     return Timeline(
-        sorted(kept, key=lambda segment: segment.start),
+        sorted(_bridged(kept), key=lambda segment: segment.start),
         round(watcher.unknown_ticks / TICKS_PER_SECOND, 3),
         [Subject(*each) for each in boxes.items()] if scope.subjects else None,
     )
+
+
+def _bridged(segments: list[PlacedSegment]) -> Iterator[PlacedSegment]:
+    """An action goes on where its subject's track was broken and has been mended."""
+    ordered = sorted(segments, key=lambda each: (each.subject or 0, each.label, each.start))
+    for (subject, _), (last, *rest) in groupby(ordered, lambda each: (each.subject, each.label)):
+        for each in rest:
+            if subject and each.start - last.end <= LONGEST_PAUSE_TICKS / TICKS_PER_SECOND:
+                lengths = last.end - last.start, each.end - each.start
+                score = round(fmean([last.score, each.score], lengths), 4)
+                zones = tuple(dict.fromkeys(last.zones + each.zones))
+                last = replace(last, end=max(last.end, each.end), score=score, zones=zones)
+            else:
+                yield last
+                last = each
+        yield last
 
 
 def _scored(

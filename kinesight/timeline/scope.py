@@ -13,6 +13,7 @@ from kinesight.video.regions import Box, Polygon, centre
 
 # Subjects of this kind are whatever moves, and need no detector.
 MOTION = "motion"
+SUBJECT_KINDS = (MOTION, *filter(None, COCO_NAMES))
 MAX_ZONES, MAX_ZONE_POINTS = 16, 100
 _SMALLEST_AREA = 1e-5
 
@@ -56,6 +57,8 @@ def parse_zones(texts: Iterable[str]) -> dict[str, list[list[float]]]:
     zones: dict[str, list[list[float]]] = {}
     for text in texts:
         name, _, numbers = (part.strip() for part in text.rpartition("="))
+        if not name:
+            raise UsageError(f"The zone {text!r} needs a name in front, as in bed={numbers}.")
         if name in zones:
             raise UsageError(f"Two zones are named {name!r}.")
         try:
@@ -70,9 +73,9 @@ def parse_zones(texts: Iterable[str]) -> dict[str, list[list[float]]]:
 def _kind(subjects: bool | str | None) -> str | None:
     if not isinstance(subjects, str):
         return "person" if subjects else None
-    kind = subjects.strip().casefold()
-    if not kind or kind not in (MOTION, *COCO_NAMES):
-        known = ", ".join(sorted(filter(None, COCO_NAMES)))
+    kind = subjects.strip().casefold().replace("people", "person")
+    if kind not in SUBJECT_KINDS:
+        known = ", ".join(sorted(SUBJECT_KINDS[1:]))
         raise UsageError(
             f'The detector does not know {subjects!r}. Choose "{MOTION}", which follows anything '
             f"that moves, or one of: {known}."

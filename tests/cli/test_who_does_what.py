@@ -147,3 +147,13 @@ def test_small_actions_are_told_from_large_ones(data):
 
     assert action_is_small(examples(data / "faults" / f"{n}.mp4" for n in SMALL), Settings())
     assert not action_is_small(examples(sorted(data.glob("room/*.mp4"))[:3]), Settings())
+
+
+def test_one_who_bends_and_straightens_beside_others_is_kept(predictor, data):
+    def frames_of(action, name):
+        with open_video(data / "weizmann" / action / f"{name}_{action}.avi") as video:
+            return [frame.rgb() for frame in video.at_ticks(range(60))]
+
+    frames = np.concatenate([frames_of("bend", "ira"), frames_of("jack", "moshe")], axis=2)
+    found = predictor.timeline(frames, frame_rate=15, subjects=True)
+    assert [subject.boxes[-1][0] > 3.8 for subject in found.subjects] == [True, True]

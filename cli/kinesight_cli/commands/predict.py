@@ -56,6 +56,8 @@ def predict(
         raise UsageError("A camera or stream gives lines of JSON, so leave out --format.")
     scope = timelines.scope_of(subjects, subject_kind, zone)
     timeline |= bool(scope)
+    if subjects:
+        timelines.refuse_kind_as_video(videos)
     if threshold and not (timeline or table_format or is_live):
         raise UsageError("--threshold is for timelines: add --timeline.")
     settings = Settings().with_frame_rate(frame_rate)
