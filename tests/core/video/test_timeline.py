@@ -161,10 +161,9 @@ def test_a_class_that_can_be_still_lasts_while_nothing_moves(predictor, data, wr
     assert predictor.card.still_classes == ()
     assert timeline(predictor, video)[-1].end < 3
     can_be_still = with_card(predictor, still_classes=("bend",))
-    # This model was never shown anyone still, and would call that unknown.
-    can_be_still.sampled_outputs = lambda *inputs: {
-        "scores": predictor.sampled_outputs(*inputs)["scores"]
-    }
+    # This model was never shown anyone still, so it is told what a bent person is doing.
+    scores = np.array([name == "bend" for name in predictor.card.classes], float)
+    can_be_still.sampled_outputs = lambda *inputs: {"scores": scores}
     last = timeline(can_be_still, video)[-1]
     assert (last.label, last.start, last.end) == ("bend", pytest.approx(1, abs=1), 13.6)
 
