@@ -226,7 +226,7 @@ class Jobs:
     ) -> list[tuple[str, str]]:
         """The keys under a prefix with the jobs that they are about, oldest first."""
         entries = sorted(self.store.entries(prefix), key=lambda entry: entry.modified)
-        found = (re.fullmatch(rf"{prefix}/({_JOB_ID})(\.\w+)?", entry.key) for entry in entries)
+        found = (re.fullmatch(rf"{prefix}/({_JOB_ID})(\.[\w-]+)?", entry.key) for entry in entries)
         return [(match[0], match[1]) for match in found if match]
 
     def of_video(self, video_id: str) -> list[Job]:

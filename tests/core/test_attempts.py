@@ -246,8 +246,9 @@ def test_late_news_of_a_crash_spares_the_worker_that_took_over(tmp_path):
     def work(job, on_progress):
         record_crash(store, JOB.id, "killed", owner="the earlier worker")
         assert up_to_date(store, JOB).status == "running"
-        record_crash(store, JOB.id, "killed", owner="this worker")
+        record_crash(store, JOB.id, "killed", owner="this-worker")
         return {"status": up_to_date(store, JOB).status}
 
-    Attempt(store, JOB.id, SETTINGS, "this worker").run(work)
+    Attempt(store, JOB.id, SETTINGS, "this-worker").run(work)
     assert Jobs(store).find(JOB.id).result == {"status": "queued"}
+    assert [job_id for _, job_id in Jobs(store).notes("reports")] == [JOB.id]
