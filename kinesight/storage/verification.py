@@ -80,7 +80,7 @@ class _Verifier:
                 json(dict[str, str], drop("The next training may choose other test clips.")),
             ),
             (rf"pending/{_JOB}|jobs/\w+/[0-9a-f]{{12}}\.json", json(Job, self._repair_job)),
-            (rf"(claims|reports)/{_JOB}\.\w+", json(dict[str, Any], drop())),
+            (rf"(claims|reports)/{_JOB}\.[\w-]+", json(dict[str, Any], drop())),
             (rf"features/{_ID}/facts\.json", json(Facts, self._repair_facts)),
             (rf"features/{_ID}/[^/]+\.safetensors", self._feature),
             (r"registry/[^/]+\.json", self._model),
