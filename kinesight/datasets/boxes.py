@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 from kinesight.clips import Boxes, Clip
-from kinesight.subjects.views import TimedBoxes, box_at
+from kinesight.subjects.views import box_at, boxes_at
 from kinesight.video.regions import Box
 
 MAX_BOXES = 20_000
@@ -73,12 +73,6 @@ def thinned(boxes: Boxes) -> Boxes:
                 kept.add(at)
                 stretches += [(first, at), (at, last)]
     return tuple(boxes[row] for row in sorted(kept))
-
-
-def boxes_at(boxes: TimedBoxes | np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """(instants, 4): as `box_at`, for many instants."""
-    times, *edges = np.transpose(boxes)
-    return np.column_stack([np.interp(seconds, times, edge) for edge in edges])
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:

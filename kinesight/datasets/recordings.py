@@ -14,11 +14,12 @@ from statistics import median
 import numpy as np
 
 from kinesight.clips import Clip, Example
-from kinesight.datasets.boxes import boxes_at, overlap, part_of
+from kinesight.datasets.boxes import overlap, part_of
 from kinesight.datasets.dataset import Dataset, grouped_by, subject_of
 from kinesight.datasets.labels.text import tidy
 from kinesight.datasets.splits import stable_random
 from kinesight.errors import DataError
+from kinesight.subjects.views import boxes_at
 
 # People mark boundaries loosely, so the edge of a gap may still show the action.
 _MARGIN_SECONDS = 0.25

@@ -126,20 +126,17 @@ class ClipSampler:
         return np.stack(pictures)
 
     def motion(self) -> dict[str, np.ndarray]:
-        """`steps` (runs, length, 36, 48, 3) float16, and the `ticks` (runs, length) of each.
-
-        `regions` (runs, length, 4) says where each step lies in the frames that were given.
-        """
+        """`steps` (runs, length, 36, 48, 3) float16, with the `ticks` and `regions` of each."""
         steps = self._steps.reshape(*self._runs.shape, *self._steps.shape[1:])
+        return {"steps": steps.astype(np.float16), "ticks": self._runs, "regions": self.regions()}
+
+    def regions(self) -> np.ndarray:
+        """(runs, length, 4): where each step lies in the frames that were given."""
         regions = [
             inside(self._frames[tick].region, self._views.frames[tick].region)
             for tick in self._runs.ravel().tolist()
         ]
-        return {
-            "steps": steps.astype(np.float16),
-            "ticks": self._runs,
-            "regions": np.array(regions, np.float32).reshape(*self._runs.shape, 4),
-        }
+        return np.array(regions, np.float32).reshape(*self._runs.shape, 4)
 
     def _flow_pixels(self, spec: BackboneSpec) -> np.ndarray:
         velocities = np.concatenate(self.motion()["steps"])[..., :2].astype(np.float32)

@@ -15,7 +15,6 @@ from kinesight.sampling.chunks import CHUNK_TICKS
 from kinesight.sampling.flow import CELLS_WH, DIRECTIONS, FLOW_WH, GRID_WH, CoarseFlow, at_rest
 from kinesight.sampling.focus import own_picture, own_step
 from kinesight.video import Frame
-from kinesight.video.exposure import METERED_WH, gain_for
 
 SNIPPET_TICKS = 5
 MOMENT_SNIPPETS = 6
@@ -83,7 +82,7 @@ class SnippetSampler:
         With `hurry`, the backbone looks only at the start of a chunk.
         """
         if tick % MOMENT_TICKS == 0:
-            self._gain = gain_for(frame.grey(METERED_WH))
+            self._gain = frame.needed_gain()
         self._advance(frame := replace(frame, gain=self._gain))
         if tick % (CHUNK_TICKS if hurry and self._encoding else MOMENT_TICKS) == 0:
             self._look(frame, afresh=tick % CHUNK_TICKS == 0)

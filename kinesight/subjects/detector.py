@@ -30,7 +30,6 @@ from kinesight.subjects.boxes import (
     touches_edge,
 )
 from kinesight.video import Frame
-from kinesight.video.exposure import METERED_WH, gain_for
 
 # What the network is less sure of is no more than a hint, and so is a subject that is cut off.
 HINT, _LEAST_CONFIDENCE = 0.6, 0.3
@@ -86,8 +85,8 @@ class Detector:
         canvas = np.zeros((*canvas_wh[::-1], 3), np.uint8)
         for (patch, _, _), (x0, y0, x1, y1) in zip(placed, cells.astype(int), strict=True):
             upright_wh = replace(patch, turns=0).size_wh
-            part = replace(frame, region=fractions(patch.box, picture_wh), gain=1.0)
-            picture = replace(part, gain=gain_for(part.grey(METERED_WH))).rgb(upright_wh)
+            part = frame.within(fractions(patch.box, picture_wh))
+            picture = replace(part, gain=part.needed_gain()).rgb(upright_wh)
             canvas[y0:y1, x0:x1] = np.rot90(picture, patch.turns)
         seen = {name: rows[0] for name, rows in self._graph(pictures=canvas[None]).items()}
         wanted = (seen["labels"] == self._label) & (seen["confidences"] >= _LEAST_CONFIDENCE)

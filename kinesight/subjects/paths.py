@@ -5,10 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND
-from kinesight.datasets.boxes import boxes_at
 from kinesight.subjects.boxes import middles, pairs_by_cost, sides, touches_edge
 from kinesight.subjects.tracker import Tracked
-from kinesight.subjects.views import box_at
+from kinesight.subjects.views import box_at, boxes_at
 from kinesight.video.regions import WHOLE
 
 _TICKS_APART = 3

@@ -29,7 +29,6 @@ from kinesight.subjects.lookout import SMALLEST_PIXELS, Detections, Lookout
 from kinesight.subjects.scene import Scene
 from kinesight.subjects.tracks import LOST, Track, boxes_of, look_of, shift_of
 from kinesight.video import Frame
-from kinesight.video.exposure import METERED_WH, gain_for
 from kinesight.video.regions import Box
 
 MAX_SUBJECTS = 30
@@ -82,7 +81,7 @@ class Tracker:
     def add(self, frame: Frame) -> list[Tracked]:
         """Returns the frames whose subjects are now settled, in order."""
         if not hasattr(self, "_frame"):
-            self._frame = replace(frame, gain=gain_for(frame.grey(METERED_WH)))
+            self._frame = replace(frame, gain=frame.needed_gain())
             self._scene = Scene(self._frame)
             self._detect()
         elif frame.seconds - self._frame.seconds >= _STEP_SECONDS:
@@ -117,7 +116,7 @@ class Tracker:
         return [each for each in self._tracks if each is not track and not each.misses]
 
     def _step(self, frame: Frame) -> None:
-        before, gain = self._frame, gain_for(frame.grey(METERED_WH))
+        before, gain = self._frame, frame.needed_gain()
         if 1 / _GAIN_STEP < gain / before.gain < _GAIN_STEP:
             self._frame = replace(frame, gain=before.gain)
             self._scene.add(self._frame, boxes_of(self._present))

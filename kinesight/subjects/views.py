@@ -26,10 +26,14 @@ def subject_frame(frame: Frame, box: Box, pixels: float, others: Sequence[Box] =
     return replace(frame, region=region, focus=Focus(outline, tuple(others)))
 
 
-def box_at(boxes: TimedBoxes, seconds: float) -> Box:
-    """Between two rows the box moves evenly. Before the first and after the last it stays."""
+def boxes_at(boxes: TimedBoxes, seconds: np.ndarray) -> np.ndarray:
+    """(instants, 4). A box moves evenly between two rows, and stays before and after them all."""
     times, *edges = np.transpose(boxes)
-    x0, y0, x1, y1 = (float(np.interp(seconds, times, edge)) for edge in edges)
+    return np.column_stack([np.interp(seconds, times, edge) for edge in edges])
+
+
+def box_at(boxes: TimedBoxes, seconds: float) -> Box:
+    [(x0, y0, x1, y1)] = boxes_at(boxes, np.array([seconds])).tolist()
     return x0, y0, x1, y1
 
 

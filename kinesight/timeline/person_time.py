@@ -8,8 +8,8 @@ from itertools import groupby
 import numpy as np
 
 from kinesight.clips import TICKS_PER_SECOND, Example, ticks_between
-from kinesight.datasets.boxes import boxes_at, overlap
-from kinesight.subjects.views import TimedBoxes
+from kinesight.datasets.boxes import overlap
+from kinesight.subjects.views import TimedBoxes, boxes_at
 from kinesight.timeline.metrics import Recording, joined_segments, seconds_agreed
 from kinesight.timeline.segments import PlacedSegment, Segment
 

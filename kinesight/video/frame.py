@@ -154,6 +154,10 @@ class Frame:
         """Another region of the whole picture."""
         return replace(self, region=region)
 
+    def needed_gain(self) -> float:
+        """For the light in its region, whatever gain it has now."""
+        return exposure.gain_for(replace(self, gain=1.0).grey(exposure.METERED_WH))
+
     def for_keeping(self) -> "Frame":
         """The same frame, with no more pixels than full HD has, so that many can be kept."""
         return replace(self, picture=self.display.bounded(self.picture))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinesight.clips import Clip, Example
-from kinesight.datasets.boxes import boxes_at, during, in_order, thinned
+from kinesight.datasets.boxes import during, in_order, thinned
 from kinesight.datasets.check import check_files
 from kinesight.datasets.intervals import labels_overlap, split_by_time
 from kinesight.datasets.labels import read_labels, write_labels
@@ -17,6 +17,7 @@ from kinesight.datasets.recordings import with_background, with_short_subject_cl
 from kinesight.datasets.splits import assign_splits
 from kinesight.errors import DataError
 from kinesight.settings import Settings
+from kinesight.subjects.views import boxes_at
 
 LEFT, RIGHT = (0.1, 0.2, 0.3, 0.8), (0.6, 0.2, 0.9, 0.8)
 

@@ -32,5 +32,5 @@ def action_is_small(actions: Sequence[Example], settings: Settings) -> bool:
             open_video(source, name=example.name, settings=settings) as video,
         ):
             sampler = ClipSampler(ticks_between(clip.start, clip.end, video.seconds), Preset())
-            heights.append(extent(sampler.read(video).motion()["regions"][0, 0])[1])
+            heights.append(extent(sampler.read(video).regions()[0, 0])[1])
     return median(heights or [1]) < _SMALL
